@@ -1,0 +1,1 @@
+"""From scenes to batches: augmentation, features and targets."""

@@ -1,0 +1,1 @@
+"""Raw downloads and users' own scans, turned into prepared scenes."""

@@ -1,0 +1,1 @@
+"""Segmented clouds as pages, pictures, map layers and tables."""

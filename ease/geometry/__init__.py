@@ -1,0 +1,1 @@
+"""Geometry on bare arrays: voxels, normals, superpoints, edges and frames."""

@@ -1,0 +1,1 @@
+"""From a user's cloud to its segmentation."""

@@ -1,0 +1,1 @@
+"""Sparse convolution: the voxel pyramid, the layers and their backends."""

@@ -1,0 +1,122 @@
+"""The values that flow between the layers."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
+from typing import Self
+
+import numpy as np
+
+BACKGROUND = -1
+UNSCORED = -2
+
+
+def _take(values: np.ndarray | None, rows: np.ndarray) -> np.ndarray | None:
+    return None if values is None else values.take(rows, axis=0)
+
+
+@dataclass(frozen=True)
+class PointCloud:
+    """Points in metres with Z up, in the order of their file."""
+
+    xyz: np.ndarray  # float32 [points, 3], measured from `origin`
+    rgb: np.ndarray | None = None  # uint8 [points, 3]
+    normals: np.ndarray | None = None  # float32 [points, 3], unit length
+    faces: np.ndarray | None = None  # int32 [triangles, 3]
+    origin: np.ndarray = field(default_factory=lambda: np.zeros(3))  # float64 [3]
+
+    def __len__(self) -> int:
+        return len(self.xyz)
+
+    def take(self, rows: np.ndarray) -> Self:
+        """The points with these row numbers, without faces."""
+        return replace(
+            self,
+            xyz=self.xyz.take(rows, axis=0),
+            rgb=_take(self.rgb, rows),
+            normals=_take(self.normals, rows),
+            faces=None,
+        )
+
+
+@dataclass(frozen=True)
+class Scene:
+    """A cloud with its ground truth.
+
+    `label` indexes the dataset's object classes followed by its named kinds of background (wall,
+    floor, ground). It is BACKGROUND for unnamed background and UNSCORED where the truth is unknown.
+    Every point of an instance has the same label, which is an object class.
+    """
+
+    cloud: PointCloud
+    instance: np.ndarray  # int32 [points]: from 0, BACKGROUND or UNSCORED
+    label: np.ndarray  # int32 [points]
+    edge: np.ndarray | None = None  # bool [points]: pseudo edge labels
+    superpoint: np.ndarray | None = None  # int32 [points], where the dataset has its own
+
+    def take(self, rows: np.ndarray) -> Self:
+        """The points with these row numbers. Instance and superpoint ids keep their values."""
+        return replace(
+            self,
+            cloud=self.cloud.take(rows),
+            instance=self.instance[rows],
+            label=self.label[rows],
+            edge=_take(self.edge, rows),
+            superpoint=_take(self.superpoint, rows),
+        )
+
+
+@dataclass(frozen=True)
+class Instances:
+    """Predicted objects as point lists, which may overlap."""
+
+    points: np.ndarray  # int32: the row numbers of every instance, one instance after another
+    offsets: np.ndarray  # int64 [instances + 1]: where each one starts in `points`
+    classes: np.ndarray  # int32 [instances]
+    scores: np.ndarray  # float32 [instances]
+
+    @classmethod
+    def from_lists(
+        cls,
+        members: Sequence[np.ndarray],
+        classes: Sequence[int] | np.ndarray,
+        scores: Sequence[float] | np.ndarray,
+    ) -> Self:
+        return cls(
+            np.concatenate([np.empty(0, np.int32), *members], dtype=np.int32),
+            np.cumsum([0, *map(len, members)], dtype=np.int64),
+            np.asarray(classes, np.int32),
+            np.asarray(scores, np.float32),
+        )
+
+    def __len__(self) -> int:
+        return len(self.scores)
+
+    def __iter__(self) -> Iterator[np.ndarray]:
+        """Each instance's row numbers."""
+        return (self.points[start:end] for start, end in pairwise(self.offsets))
+
+    def partition(self, point_count: int) -> np.ndarray:
+        """Per point, the best-scored instance that holds it, or BACKGROUND."""
+        owner = np.full(point_count, BACKGROUND, np.int32)
+        for index in np.argsort(-self.scores, kind="stable")[::-1]:
+            owner[self.points[self.offsets[index] : self.offsets[index + 1]]] = index
+        return owner
+
+
+@dataclass(frozen=True)
+class Segmentation:
+    """At most one object for each point of a cloud."""
+
+    instance: np.ndarray  # int32 [points]: from 0, or -1 for none
+    classes: np.ndarray  # int32 [instances]: indices into `class_names`
+    scores: np.ndarray  # float32 [instances], 0 to 1
+    class_names: tuple[str, ...]
+
+    @property
+    def point_classes(self) -> np.ndarray:
+        return np.append(self.classes, np.int32(BACKGROUND))[self.instance]
+
+    @property
+    def point_scores(self) -> np.ndarray:
+        return np.append(self.scores, np.float32(0))[self.instance]

@@ -1,0 +1,1 @@
+"""The `ease` command: each module parses options, calls the library once and renders."""

@@ -1,0 +1,11 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+DEFAULT_DATA = Path("data")
+
+Data = Annotated[Path, typer.Option(envvar="EASE_DATA", help="Folder of prepared datasets.")]
+Device = Annotated[str, typer.Option(help="auto, cpu, cuda, cuda:1 or another torch device.")]
