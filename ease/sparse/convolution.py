@@ -1,0 +1,82 @@
+"""Sparse convolution as a layer, the same on every backend."""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from ease.sparse.backend import Epilogue
+from ease.sparse.pyramid import Links
+
+
+class _Convolve(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, rows: Tensor, weight: Tensor, links: Links) -> Tensor:
+        context.save_for_backward(rows, weight)
+        context.links = links
+        return links.forward.backend.convolve(rows, weight, links.forward.plan, Epilogue())
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor | None, None]:
+        rows, weight = context.saved_tensors
+        forward, reverse = context.links.forward, context.links.reverse
+        for_rows = for_weight = None
+        if context.needs_input_grad[0]:
+            turned = (weight.flip(0) if forward is reverse else weight).transpose(1, 2)
+            for_rows = reverse.backend.convolve(gradient, turned, reverse.plan, Epilogue())
+        if context.needs_input_grad[1]:
+            for_weight = forward.backend.weight_gradient(rows, gradient, forward.plan)
+        return for_rows, for_weight, None
+
+
+def convolve(rows: Tensor, weight: Tensor, links: Links) -> Tensor:
+    """Rows [inputs, in] and weight [offsets, in, out] give [outputs, out]."""
+    return _Convolve.apply(rows, weight, links)
+
+
+class SparseConv(nn.Module):
+    """A convolution without bias. Its links make it submanifold, strided or transposed."""
+
+    def __init__(self, inputs: int, outputs: int, size: int = 3) -> None:
+        super().__init__()
+        self.size = size
+        # A plain matrix, [offsets * inputs, outputs], so that any optimiser can take it.
+        self.weight = nn.Parameter(torch.empty(size**3 * inputs, outputs))
+        bound = 1 / math.sqrt(len(self.weight))
+        nn.init.uniform_(self.weight, -bound, bound)
+
+    def forward(
+        self,
+        rows: Tensor,
+        links: Links,
+        norm: nn.BatchNorm1d | None = None,
+        residual: Tensor | None = None,
+        relu: bool = False,
+    ) -> Tensor:
+        """Convolve, normalise, add the residual and rectify: one pass over memory at inference."""
+        weight = self.weight.unflatten(0, (self.size**3, -1))
+        if rows.is_cuda and torch.is_autocast_enabled():
+            rows = rows.to(torch.get_autocast_dtype("cuda"))
+        if torch.is_grad_enabled() or self.training:
+            rows = convolve(rows, weight, links)
+            rows = rows if norm is None else normalise(rows, norm)
+            rows = rows if residual is None else rows + residual
+            return rows.relu_() if relu else rows
+        scale, shift = (None, None) if norm is None else _fold(norm)
+        table = links.forward
+        epilogue = Epilogue(scale, shift, residual, relu)
+        return table.backend.convolve(rows, weight, table.plan, epilogue)
+
+
+def normalise(rows: Tensor, norm: nn.BatchNorm1d) -> Tensor:
+    """Batch norm that also takes a tiny scene, whose coarse levels hold a single voxel."""
+    if len(rows) > 1:
+        return norm(rows)
+    return Epilogue(*_fold(norm)).apply(rows)
+
+
+def _fold(norm: nn.BatchNorm1d) -> tuple[Tensor, Tensor]:
+    assert norm.running_mean is not None and norm.running_var is not None
+    scale = norm.weight * (norm.running_var + norm.eps).rsqrt()
+    return scale, norm.bias - norm.running_mean.clone() * scale

@@ -1,0 +1,147 @@
+"""The innermost loops of the CPU convolution, written on LLVM vector types.
+
+LLVM does not keep a block of sums in registers when it vectorises plain loops, so these two numba
+intrinsics spell it out. Both hold ROWS by 1 to 3 vectors of sums and add one outer product a step.
+Arrays are passed as addresses of contiguous float32 or int32 data; strides count elements.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils, codegen, config
+from numba.extending import intrinsic
+
+_MOST_VECTORS = 3
+
+
+def _block_shape() -> tuple[int, int]:
+    """Floats per vector, and as many rows as fit in the registers without spilling."""
+    features = config.CPU_FEATURES
+    enabled = (codegen.get_host_cpu_features() if features is None else features).split(",")
+    if "+avx512f" in enabled:
+        return 16, 8
+    if "+avx" in enabled:
+        return 8, 4
+    return 4, 8 if "+neon" in enabled else 4
+
+
+LANES, ROWS = _block_shape()
+WIDEST = _MOST_VECTORS * LANES
+
+_FLOAT, _INT32, _INT64 = ir.FloatType(), ir.IntType(32), ir.IntType(64)
+_VECTOR = ir.VectorType(_FLOAT, LANES)
+
+Operands = Callable[[ir.Value], tuple[list[ir.Value], ir.Value]]
+
+
+def _floats(builder: ir.IRBuilder, address: ir.Value, *offsets: ir.Value) -> ir.Value:
+    pointer = builder.inttoptr(address, _FLOAT.as_pointer())
+    for offset in offsets:
+        pointer = builder.gep(pointer, [offset])
+    return pointer
+
+
+def _row_start(
+    builder: ir.IRBuilder, row_numbers: ir.Value, index: ir.Value, stride: ir.Value
+) -> ir.Value:
+    pointer = builder.gep(builder.inttoptr(row_numbers, _INT32.as_pointer()), [index])
+    return builder.mul(builder.sext(builder.load(pointer), _INT64), stride)
+
+
+def _vectors(builder: ir.IRBuilder, pointer: ir.Value, count: int) -> list[ir.Value]:
+    first = builder.bitcast(pointer, _VECTOR.as_pointer())
+    return [builder.gep(first, [_INT64(index)]) for index in range(count)]
+
+
+def _broadcast(builder: ir.IRBuilder, value: ir.Value) -> ir.Value:
+    single = builder.insert_element(_VECTOR(ir.Undefined), value, _INT32(0))
+    return builder.shuffle_vector(single, single, ir.VectorType(_INT32, LANES)([0] * LANES))
+
+
+def _accumulate(
+    builder: ir.IRBuilder, targets: list[ir.Value], count: int, steps: ir.Value, operands: Operands
+) -> None:
+    """targets[r][:] += scalars[r] * row[:] at each step, where `operands` points to both."""
+    multiply_add = cgutils.get_or_insert_function(
+        builder.module, ir.FunctionType(_VECTOR, [_VECTOR] * 3), f"llvm.fmuladd.v{LANES}f32"
+    )
+    homes = [_vectors(builder, target, count) for target in targets]
+    sums = [
+        [cgutils.alloca_once_value(builder, builder.load(home, align=4)) for home in row]
+        for row in homes
+    ]
+    with cgutils.for_range(builder, steps) as loop:
+        scalars, row = operands(loop.index)
+        vectors = [builder.load(vector, align=4) for vector in _vectors(builder, row, count)]
+        for scalar, row_sums in zip(scalars, sums, strict=True):
+            factor = _broadcast(builder, builder.load(scalar))
+            for vector, total in zip(vectors, row_sums, strict=True):
+                added = builder.call(multiply_add, [factor, vector, builder.load(total)])
+                builder.store(added, total)
+    for row_homes, row_sums in zip(homes, sums, strict=True):
+        for home, total in zip(row_homes, row_sums, strict=True):
+            builder.store(builder.load(total), home, align=4)
+
+
+def _accumulate_columns(
+    builder: ir.IRBuilder,
+    targets: list[ir.Value],
+    columns: ir.Value,
+    steps: ir.Value,
+    operands: Operands,
+) -> None:
+    for count in range(1, _MOST_VECTORS + 1):
+        with builder.if_then(builder.icmp_signed("==", columns, _INT64(count * LANES))):
+            _accumulate(builder, targets, count, steps, operands)
+
+
+@intrinsic
+def multiply_pairs(
+    _: Any, rows: Any, sources: Any, weight: Any, sums: Any, targets: Any, shape: Any
+) -> Any:
+    """sums[targets[r], :columns] += rows[sources[r]] @ weight[:, :columns] for ROWS pairs.
+
+    `shape` is (input width, output width, columns).
+    """
+
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> None:
+        rows, sources, weight, sums, targets, shape = arguments
+        inputs, outputs, columns = cgutils.unpack_tuple(builder, shape)
+        pairs = [_INT64(pair) for pair in range(ROWS)]
+        read = [_floats(builder, rows, _row_start(builder, sources, p, inputs)) for p in pairs]
+        written = [_floats(builder, sums, _row_start(builder, targets, p, outputs)) for p in pairs]
+
+        def operands(channel: ir.Value) -> tuple[list[ir.Value], ir.Value]:
+            scalars = [builder.gep(row, [channel]) for row in read]
+            return scalars, _floats(builder, weight, builder.mul(channel, outputs))
+
+        _accumulate_columns(builder, written, columns, inputs, operands)
+
+    return types.void(*[types.int64] * 5, types.UniTuple(types.int64, 3)), generate
+
+
+@intrinsic
+def correlate_pairs(
+    _: Any, rows: Any, sources: Any, gradient: Any, targets: Any, sums: Any, shape: Any
+) -> Any:
+    """sums[:ROWS, :columns] += outer(rows[sources[p], :ROWS], gradient[targets[p], :columns]).
+
+    `shape` is (input width, output width, columns, pairs).
+    """
+
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> None:
+        rows, sources, gradient, targets, sums, shape = arguments
+        inputs, outputs, columns, pairs = cgutils.unpack_tuple(builder, shape)
+        channels = [_INT64(channel) for channel in range(ROWS)]
+        written = [_floats(builder, sums, builder.mul(channel, outputs)) for channel in channels]
+
+        def operands(pair: ir.Value) -> tuple[list[ir.Value], ir.Value]:
+            row = _floats(builder, rows, _row_start(builder, sources, pair, inputs))
+            scalars = [builder.gep(row, [channel]) for channel in channels]
+            return scalars, _floats(builder, gradient, _row_start(builder, targets, pair, outputs))
+
+        _accumulate_columns(builder, written, columns, pairs, operands)
+
+    return types.void(*[types.int64] * 5, types.UniTuple(types.int64, 4)), generate
