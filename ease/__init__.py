@@ -1,1 +1,27 @@
 """Find objects in point clouds."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from ease.errors import EaseError
+
+if TYPE_CHECKING:
+    from ease.io import read_cloud
+    from ease.predict.segmenter import Segmenter
+    from ease.types import PointCloud, Segmentation
+
+__all__ = ["EaseError", "PointCloud", "Segmentation", "Segmenter", "read_cloud"]
+
+_HOMES = {
+    "PointCloud": "ease.types",
+    "Segmentation": "ease.types",
+    "Segmenter": "ease.predict.segmenter",
+    "read_cloud": "ease.io",
+}
+
+
+def __getattr__(name: str) -> Any:
+    """Import on first use, so that `import ease` costs nothing."""
+    if name not in _HOMES:
+        raise AttributeError(f"module 'ease' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

@@ -9,3 +9,8 @@ DEFAULT_DATA = Path("data")
 
 Data = Annotated[Path, typer.Option(envvar="EASE_DATA", help="Folder of prepared datasets.")]
 Device = Annotated[str, typer.Option(help="auto, cpu, cuda, cuda:1 or another torch device.")]
+Up = Annotated[str, typer.Option(help="The axis that points up: auto, x, y, z, -x, -y or -z.")]
+Units = Annotated[
+    str | None,
+    typer.Option(help="m, cm, mm, ft or us-ft. By default the CRS decides, or else it is metres."),
+]

@@ -1,1 +1,18 @@
-"""Reading and writing PLY and LAS/LAZ."""
+"""Users' PLY, LAS and LAZ files: streamed in, and given back whole."""
+
+from ease.io.reading import find_frame, open_cloud, read_cloud, recorded_frame
+from ease.io.source import Chunk, CloudFile
+from ease.io.writing import SUFFIXES, copy_writer, write_cloud, write_copy
+
+__all__ = [
+    "SUFFIXES",
+    "Chunk",
+    "CloudFile",
+    "copy_writer",
+    "find_frame",
+    "open_cloud",
+    "read_cloud",
+    "recorded_frame",
+    "write_cloud",
+    "write_copy",
+]

@@ -1,0 +1,105 @@
+"""A bounded summary of where a cloud of any size lies, unmoved by stray points."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+SAMPLE_POINTS = 100_000
+EXTREME_POINTS = 64  # kept from each end of each axis
+# Keeps coordinates that were rounded to millimetres off the voxels' borders, where the last
+# binary digit would decide their side.
+ANCHOR_MARGIN = 0.000_371
+
+
+@dataclass(frozen=True)
+class Sample:
+    points: np.ndarray  # float64 [n, 3]: finite points from all over the cloud
+    extremes: np.ndarray  # float64 [m, 3]: its outermost finite points
+    count: int  # of finite points in the whole cloud
+
+    @cached_property
+    def _middle(self) -> np.ndarray:
+        if not len(self.points):
+            return np.zeros((2, 3))
+        return np.quantile(self.points, [0.01, 0.99], axis=0, method="nearest")
+
+    @property
+    def low(self) -> np.ndarray:
+        """The corner of the box that leaves out 1% of the points on each side."""
+        return self._middle[0]
+
+    @property
+    def high(self) -> np.ndarray:
+        return self._middle[1]
+
+    @property
+    def size(self) -> np.ndarray:
+        return self.high - self.low
+
+    def _near(self, points: np.ndarray, margin: float) -> np.ndarray:
+        reach = margin * self.size.max()
+        return points[((points >= self.low - reach) & (points <= self.high + reach)).all(axis=1)]
+
+    @cached_property
+    def bulk(self) -> np.ndarray:
+        """The sampled points, without those far from the rest."""
+        return self._near(self.points, 0.05)
+
+    @property
+    def anchor(self) -> np.ndarray:
+        """The cloud's lowest corner, which moves with the cloud and ignores distant strays."""
+        near = self._near(self.extremes, 1.0)
+        return np.vstack([near, self.low]).min(axis=0) - ANCHOR_MARGIN
+
+    def transformed(self, matrix: np.ndarray) -> "Sample":
+        if np.array_equal(matrix, np.eye(3)):
+            return self
+        with np.errstate(over="ignore", invalid="ignore"):
+            return Sample(self.points @ matrix.T, self.extremes @ matrix.T, self.count)
+
+
+class Sampler:
+    """Builds a Sample from a cloud of `total` rows that arrives in pieces."""
+
+    def __init__(self, total: int) -> None:
+        self.share = SAMPLE_POINTS / max(total, SAMPLE_POINTS)
+        self.random = np.random.default_rng(0)
+        self.points = [np.empty((0, 3))]
+        self.extremes = np.empty((0, 3))
+        self.count = 0
+
+    def add(self, xyz: np.ndarray) -> None:
+        if not np.isfinite(xyz).all():
+            xyz = xyz[np.isfinite(xyz).all(axis=1)]
+        self.count += len(xyz)
+        wanted = int(np.ceil(len(xyz) * self.share))
+        self.points.append(xyz[np.sort(self.random.choice(len(xyz), wanted, replace=False))])
+        self.extremes = _outermost(np.vstack([self.extremes, _outermost(xyz)]))
+
+    def finish(self) -> Sample:
+        return Sample(np.concatenate(self.points), self.extremes, self.count)
+
+
+def _outermost(xyz: np.ndarray) -> np.ndarray:
+    if len(xyz) <= 6 * EXTREME_POINTS:
+        return xyz
+    rows = []
+    for values in xyz.T:
+        # Bounds from a few points spare partitioning them all.
+        few = np.sort(values[:: max(1, len(values) // (64 * EXTREME_POINTS))])
+        for sign, outer in (
+            (1, values <= few[EXTREME_POINTS]),
+            (-1, values >= few[~EXTREME_POINTS]),
+        ):
+            found = np.flatnonzero(outer)
+            rows.append(
+                found[np.argpartition(sign * values[found], EXTREME_POINTS)[:EXTREME_POINTS]]
+            )
+    return xyz[np.unique(np.concatenate(rows))]
+
+
+def sample_of(xyz: np.ndarray) -> Sample:
+    sampler = Sampler(len(xyz))
+    sampler.add(xyz)
+    return sampler.finish()

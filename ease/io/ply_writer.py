@@ -1,0 +1,135 @@
+"""Writing a PLY copy of a PLY or LAS file."""
+
+import re
+from dataclasses import replace
+from typing import BinaryIO
+
+import numpy as np
+from msgspec.structs import replace as restamp
+
+from ease.errors import EaseError
+from ease.io.changes import Changes, Writer, copy_span
+from ease.io.ply import RAW_ROW, PlyFile
+from ease.io.ply_header import BYTE_ORDERS, Element, Header, Property
+from ease.io.source import RGB, SCALAR_PREFIX, Chunk
+
+
+class _PlyWriter(Writer):
+    def begin(self, header: Header, position: int, kept: list[Property]) -> None:
+        order = BYTE_ORDERS[header.encoding]
+        new = [Property(n, dtype.newbyteorder(order)) for n, dtype in self.new_columns().items()]
+        self.points = replace(header.elements[position], properties=kept + new)
+        elements = [*header.elements[:position], self.points, *header.elements[position + 1 :]]
+        self.header = replace(header, elements=elements)
+        self.stream.write(self._subset_header(0) if self.changes.subset else self.header.encode())
+
+    def new_columns(self) -> dict[str, np.dtype]:
+        colours = dict.fromkeys(RGB if self.changes.recolour else (), np.dtype("u1"))
+        return colours | {SCALAR_PREFIX + n: dtype for n, dtype in self.changes.fields.items()}
+
+    def _subset_header(self, count: int) -> bytes:
+        """As long for any count, so that the true one can be filled in at the end."""
+        padding = "comment selected points " + "." * (12 - len(str(count)))
+        return replace(
+            self.header,
+            elements=[replace(self.points, count=count)],
+            comments=[*self.header.comments, padding],
+        ).encode()
+
+    def write_columns(self, columns: list[np.ndarray]) -> None:
+        self.stream.write(np.rec.fromarrays(columns, dtype=self.points.dtype).view(np.uint8).data)
+
+    def finish(self) -> None:
+        if self.changes.subset:
+            self.stream.seek(0)
+            self.stream.write(self._subset_header(self.written))
+
+
+class PlyCopy(_PlyWriter):
+    """Keeps the encoding, every stored value and the other elements as they are."""
+
+    def __init__(self, changes: Changes, stream: BinaryIO, source: PlyFile) -> None:
+        super().__init__(changes, stream)
+        self.source = source
+        properties = source.points.properties
+        wishes = {item.name: item.name for item in properties}
+        self.names = changes.survivors(wishes, list(self.new_columns()))
+        self.kept_cells = [i for i, item in enumerate(properties) if item.name in self.names]
+        kept = [
+            replace(properties[i], name=self.names[properties[i].name]) for i in self.kept_cells
+        ]
+        stamp = restamp(changes.stamp, crs=source.stamp.crs)
+        self.begin(replace(source.header, stamp=stamp), source.position, kept)
+        if not changes.subset:
+            copy_span(source.path, source.offsets[0], source.offsets[source.position], stream)
+
+    def write_rows(
+        self, chunk: Chunk, added: dict[str, np.ndarray], colours: dict[str, np.ndarray]
+    ) -> None:
+        new = [*colours.values(), *added.values()]
+        if not self.source.keeps_raw_rows:
+            self.write_columns([chunk.records[column] for column in self.names] + new)
+            return
+        gap, end = (b" ", b"\n") if self.header.is_text else (b"", b"")
+        rows = chunk.records[RAW_ROW].tolist()
+        if len(self.kept_cells) < len(self.source.points.properties):
+            split = map(self.source.cells, rows)
+            rows = [gap.join([cells[i] for i in self.kept_cells]) for cells in split]
+        types = [item.dtype for item in self.points.properties[len(self.kept_cells) :]]
+        cells = [self._encode(v.astype(dtype)) for v, dtype in zip(new, types, strict=True)]
+        self.stream.write(end.join(map(gap.join, zip(rows, *cells, strict=True))) + end)
+
+    def _encode(self, values: np.ndarray) -> list[bytes]:
+        if not self.header.is_text:
+            return values.view(f"V{values.itemsize}").tolist()
+        distinct, index = np.unique(values, return_inverse=True)  # few, and slow to format
+        return distinct.astype("S32")[index].tolist()
+
+    def finish(self) -> None:
+        if not self.changes.subset:
+            source = self.source
+            end = source.path.stat().st_size
+            copy_span(source.path, source.offsets[source.position + 1], end, self.stream)
+        super().finish()
+
+
+class PlyFromLas(_PlyWriter):
+    """Double coordinates, a property for each attribute, and the CRS in a comment."""
+
+    def __init__(self, changes: Changes, stream: BinaryIO) -> None:
+        super().__init__(changes, stream)
+        source = changes.source
+        wishes = {
+            column: SCALAR_PREFIX + re.sub(r"[^!-~]", "_", field)
+            for column, field in source.field_of_column.items()
+        }
+        wishes |= dict(zip(source.colour_columns, RGB, strict=False))
+        wishes |= dict(zip(source.normal_columns, ("nx", "ny", "nz"), strict=False))
+        names = changes.survivors(wishes, list(self.new_columns()))
+        self.types = {column: self._ply_type(column) for column in names}
+        kept = [Property(axis, np.dtype("<f8")) for axis in "xyz"]
+        kept += [Property(name, self.types[column]) for column, name in names.items()]
+        crs = source.stated_crs
+        stamp = restamp(changes.stamp, crs=None if crs is None else crs.to_wkt())
+        self.begin(
+            Header("binary_little_endian", [Element("vertex", source.count)], [], stamp), 0, kept
+        )
+
+    def _ply_type(self, column: str) -> np.dtype:
+        source = self.changes.source
+        dtype = source.columns[column]
+        if column in source.colour_columns and 0 < (source.survey.colour_peak or 0) <= 255:
+            return np.dtype("u1") if dtype.kind == "u" else dtype
+        return np.dtype("<f8") if dtype.itemsize == 8 else dtype  # PLY has no 64-bit integers
+
+    def write_rows(
+        self, chunk: Chunk, added: dict[str, np.ndarray], colours: dict[str, np.ndarray]
+    ) -> None:
+        kept = {column: chunk.column(column) for column in self.types}
+        for column, values in kept.items():
+            if values.dtype.kind != "f" and max(int(values.max()), -int(values.min())) > 1 << 53:
+                raise EaseError(
+                    f"{chunk.source.path} has values in {column!r} that are too large for PLY; "
+                    "write .las or .laz."
+                )
+        self.write_columns([*chunk.xyz.T, *kept.values(), *colours.values(), *added.values()])
