@@ -69,11 +69,12 @@ class SparseConv(nn.Module):
         return table.backend.convolve(rows, weight, table.plan, epilogue)
 
 
-def normalise(rows: Tensor, norm: nn.BatchNorm1d) -> Tensor:
+def normalise(rows: Tensor, norm: nn.BatchNorm1d, relu: bool = False) -> Tensor:
     """Batch norm that also takes a tiny scene, whose coarse levels hold a single voxel."""
-    if len(rows) > 1:
-        return norm(rows)
-    return Epilogue(*_fold(norm)).apply(rows)
+    rows = (
+        nn.BatchNorm1d.forward(norm, rows) if len(rows) > 1 else Epilogue(*_fold(norm)).apply(rows)
+    )
+    return rows.relu_() if relu else rows
 
 
 def _fold(norm: nn.BatchNorm1d) -> tuple[Tensor, Tensor]:

@@ -1,0 +1,89 @@
+"""Training batches. Each is a pure function of its number, so a resumed run sees the same ones."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import count
+
+import numpy as np
+import torch
+from torch.utils import data
+
+from ease.data.augment import augment, fit_budget
+from ease.data.paste import level, paste
+from ease.data.sample import Sample, scene_sample
+from ease.datasets.info import SceneInfo
+from ease.datasets.store import Dataset
+from ease.geometry.edges import edge_labels
+from ease.settings import Settings
+from ease.types import Scene
+
+_CROP_TRIES = 100
+_LEAST_CROP_POINTS = 20_000
+
+
+@dataclass(frozen=True)
+class Batches(data.Dataset[list[Sample]]):
+    dataset: Dataset
+    scenes: Sequence[SceneInfo]
+    settings: Settings
+
+    def __getitem__(self, number: int) -> list[Sample]:
+        size = self.settings.train.batch
+        return [self._sample(draw) for draw in range(number * size, (number + 1) * size)]
+
+    def stream(self, start: int, stride: int, device: torch.device) -> Iterator[list[Sample]]:
+        """Batches start, start + stride, ... Workers prepare them while an accelerator computes."""
+        cores = (os.cpu_count() or 1) // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+        workers = 0 if device.type == "cpu" else min(12, cores - 1)
+        loader = data.DataLoader(
+            self,
+            batch_size=None,
+            sampler=count(start, stride),
+            num_workers=max(workers, 0),
+            multiprocessing_context="spawn" if workers > 0 else None,
+        )
+        return ([sample.to(device) for sample in batch] for batch in loader)
+
+    def _sample(self, draw: int) -> Sample:
+        seed = self.settings.train.seed
+        epoch, place = divmod(draw, len(self.scenes))
+        order = np.random.default_rng([seed, 0, epoch]).permutation(len(self.scenes))
+        rng = np.random.default_rng([seed, 1, draw])
+        scene = self._load(self.scenes[order[place]], rng)
+        if pasted := rng.integers(self.settings.augment.paste + 1):
+            scene = self._paste(scene, int(pasted), rng)
+        scene, grid_xyz = augment(scene, self.settings, rng)
+        return scene_sample(scene, self.settings, rng, grid_xyz)
+
+    def _load(self, info: SceneInfo, rng: np.random.Generator) -> Scene:
+        """The scene, or a square of it if the recipe crops or the scene is far over the budget."""
+        rules = self.settings.augment
+        low, high = np.array(info.low[:2]), np.array(info.high[:2])
+        side = rules.crop_side
+        if not side and info.points > 2 * rules.max_points:
+            side = float(np.sqrt(np.prod(high - low) * rules.max_points / info.points))
+        if 0 < side < (high - low).max():
+            for _ in range(_CROP_TRIES):
+                margin = np.minimum(side, high - low) / 4
+                corner = rng.uniform(low + margin, high - margin) - side / 2
+                square = self.dataset.load_square(info, corner, side)
+                if len(square.cloud) >= min(_LEAST_CROP_POINTS, rules.max_points / 4):
+                    return square
+        return self.dataset.load(info)
+
+    def _paste(self, scene: Scene, instances: int, rng: np.random.Generator) -> Scene:
+        voxel_size = self.settings.input.voxel_size
+
+        def standing(scene: Scene) -> Scene:
+            return scene if self.settings.input.upright else level(scene, voxel_size, rng)
+
+        scene = fit_budget(standing(scene), self.settings, rng)
+        donors = [
+            standing(self._load(self.scenes[index], rng))
+            for index in rng.integers(len(self.scenes), size=min(instances, 2))
+        ]
+        for number in range(instances):
+            scene = paste(scene, donors[number % len(donors)], voxel_size, rng)
+        edge = edge_labels(scene.cloud.xyz, scene.instance, scene.label, self.dataset.info.edges)
+        return replace(scene, edge=edge)

@@ -1,0 +1,74 @@
+"""Running a model on one window of finite points that fits in memory."""
+
+import numpy as np
+import torch
+
+from ease.data.sample import Sample, cloud_sample
+from ease.errors import EaseError
+from ease.inference.candidates import Candidates
+from ease.inference.exclusive import exclusive_candidates
+from ease.inference.ranked import ranked_candidates
+from ease.model.outputs import NetworkOutput
+from ease.model_file import Model
+from ease.types import BACKGROUND, Instances, PointCloud, Segmentation
+
+
+def find_instances(
+    model: Model, cloud: PointCloud, superpoint: np.ndarray | None = None
+) -> Instances:
+    """Every candidate object, best first, as benchmarks score them. They may overlap."""
+    if not len(cloud):
+        return Instances.from_lists([], [], [])
+    sample, output = run_network(model, cloud, superpoint)
+    return choose_candidates(model, sample, output).on_points(model.settings.inference.min_points)
+
+
+def segment(model: Model, cloud: PointCloud) -> Segmentation:
+    """The objects that a person would accept: confident, whole, and one to a point."""
+    if not len(cloud):
+        nothing = np.empty(0, np.int32)
+        return Segmentation(nothing, nothing, np.empty(0, np.float32), model.class_names)
+    rules = model.settings.inference
+    sample, output = run_network(model, cloud)
+    found = choose_candidates(model, sample, output)
+    voxels_per_point = (1 / sample.voxel_of_point.bincount())[sample.voxel_of_point].cpu().numpy()
+    unit_voxels = np.bincount(found.unit_of_point, voxels_per_point)
+
+    owner = np.full(len(unit_voxels), BACKGROUND, np.int32)
+    kept: list[int] = []
+    for index, units in enumerate(found.on_units):
+        free = units[owner[units] == BACKGROUND]
+        # What is left of a mask that better ones mostly cover is a rim, not an object.
+        least = max(rules.min_voxels, unit_voxels[units].sum() / 2)
+        if found.on_units.scores[index] >= rules.min_score and unit_voxels[free].sum() >= least:
+            owner[free] = len(kept)
+            kept.append(index)
+    classes, scores = found.on_units.classes[kept], found.on_units.scores[kept].clip(0, 1)
+    return Segmentation(owner[found.unit_of_point], classes, scores, model.class_names)
+
+
+@torch.inference_mode()
+def edge_probability(model: Model, cloud: PointCloud) -> np.ndarray:
+    """float32 per point."""
+    if not model.settings.network.edge_head:
+        raise EaseError("This model has no edge head; use one trained with network.edge_head=true.")
+    if not len(cloud):
+        return np.empty(0, np.float32)
+    sample = cloud_sample(cloud, model.settings).to(model.device)
+    logits = model.network.encode([sample])[0].edge_logits
+    assert logits is not None
+    return logits.sigmoid()[sample.voxel_of_point].cpu().numpy()
+
+
+@torch.inference_mode()
+def run_network(
+    model: Model, cloud: PointCloud, superpoint: np.ndarray | None = None
+) -> tuple[Sample, NetworkOutput]:
+    sample = cloud_sample(cloud, model.settings, superpoint).to(model.device)
+    return sample, model.network([sample])[0]
+
+
+@torch.inference_mode()
+def choose_candidates(model: Model, sample: Sample, output: NetworkOutput) -> Candidates:
+    choose = ranked_candidates if output.seeds is None else exclusive_candidates
+    return choose(sample, output, model.settings.inference)

@@ -1,0 +1,27 @@
+"""Objects as lists of units (voxels, groups or superpoints), before they are copied to points."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ease.types import Instances
+
+
+@dataclass(frozen=True)
+class Candidates:
+    on_units: Instances  # best first
+    unit_of_point: np.ndarray
+
+    def on_points(self, min_points: int) -> Instances:
+        by_unit = np.argsort(self.unit_of_point, kind="stable")
+        sizes = np.bincount(self.unit_of_point)
+        ends = sizes.cumsum()
+        members, kept = [], []
+        for index, units in enumerate(self.on_units):
+            counts = sizes[units]
+            if counts.sum() >= max(min_points, 1):
+                rows = np.repeat(ends[units] - counts.cumsum(), counts) + np.arange(counts.sum())
+                members.append(np.sort(by_unit[rows]))
+                kept.append(index)
+        found = self.on_units
+        return Instances.from_lists(members, found.classes[kept], found.scores[kept])

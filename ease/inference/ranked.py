@@ -1,0 +1,55 @@
+"""The paper's inference: the best pairs of a mask and a class."""
+
+import numpy as np
+import torch
+
+from ease.data.sample import Sample
+from ease.geometry.components import connected_parts
+from ease.inference.candidates import Candidates
+from ease.model.outputs import NetworkOutput
+from ease.settings import Inference
+from ease.types import Instances
+
+
+def ranked_candidates(sample: Sample, output: NetworkOutput, rules: Inference) -> Candidates:
+    last = output.layers[-1]
+    assert last.mask_logits is not None
+    chance = last.class_logits.float().softmax(1)[:, :-1]
+    chance = chance if last.quality is None else chance * last.quality[:, None]
+    logits = last.mask_logits.float().cpu()
+    units = sample.superpoints
+    position = (sample.position if units is None else units.position).cpu().numpy()
+
+    # Splitting only adds pairs, so no pair outside the best `top` of whole masks can be chosen.
+    pairs = chance.flatten().topk(min(rules.top, chance.numel()))
+    parts: dict[int, list[np.ndarray]] = {}
+    members: list[np.ndarray] = []
+    classes, scores = [], []
+    for pair, pair_score in zip(pairs.indices.tolist(), pairs.values.tolist(), strict=True):
+        if len(members) >= rules.top or pair_score <= 0:
+            break
+        query, class_index = divmod(pair, chance.shape[1])
+        if query not in parts:
+            inside = np.flatnonzero(logits[query].numpy() > 0)
+            parts[query] = _split(inside, position, rules.split_distance)
+        for part in parts[query][: rules.top - len(members)]:
+            members.append(part)
+            classes.append(class_index)
+            scores.append(
+                pair_score * logits[query, torch.from_numpy(part)].sigmoid().mean().item()
+            )
+
+    order = np.argsort(np.negative(scores), kind="stable")
+    found = Instances.from_lists(
+        [members[index] for index in order], np.take(classes, order), np.take(scores, order)
+    )
+    unit_of_point = sample.voxel_of_point if units is None else units.of_point
+    return Candidates(found, unit_of_point.cpu().numpy())
+
+
+def _split(units: np.ndarray, position: np.ndarray, distance: float) -> list[np.ndarray]:
+    """A mask's connected parts, largest first."""
+    if not distance or not len(units):
+        return [units] if len(units) else []
+    part = connected_parts(position[units], distance)
+    return [units[part == index] for index in np.argsort(-np.bincount(part), kind="stable")]

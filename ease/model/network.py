@@ -1,0 +1,81 @@
+"""EASE: a sparse U-Net, an edge head, and a mask transformer with a semantic prior."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from ease.data.sample import Sample
+from ease.model import seeded_decoder, superpoint_decoder, voxel_decoder
+from ease.model.backbones import build_backbone
+from ease.model.outputs import NetworkOutput, SceneFeatures
+from ease.model.parts import mlp
+from ease.model.prior import SemanticPrior
+from ease.model.surface import SURFACE_CHANNELS, surface_features
+from ease.settings import SeededDecoder, Settings, SuperpointDecoder
+from ease.sparse.pyramid import Level, build_pyramid
+
+_CHANNELS = {"colour": 3, "position": 3, "normal": 3, "surface": 1 + SURFACE_CHANNELS}
+
+
+class Network(nn.Module):
+    def __init__(self, settings: Settings, text: Tensor) -> None:
+        """`text` holds a vector for each class and, last, for "no instance"."""
+        super().__init__()
+        self.input, parts = settings.input, settings.network
+        inputs = sum(_CHANNELS[name] for name in self.input.features)
+        self.backbone = build_backbone(inputs, parts.backbone)
+        widths = self.backbone.widths
+        prior = SemanticPrior(parts.decoder.width, text, parts.prior)
+        self.decoder: nn.Module
+        if isinstance(parts.decoder, SeededDecoder):
+            voxel_size = self.input.voxel_size
+            self.decoder = seeded_decoder.Decoder(parts.decoder, widths, prior, voxel_size)
+        elif isinstance(parts.decoder, SuperpointDecoder):
+            self.decoder = superpoint_decoder.Decoder(parts.decoder, widths, prior)
+        else:
+            self.decoder = voxel_decoder.Decoder(parts.decoder, widths, prior)
+        self.edge_head = mlp(widths[0], parts.edge_width, 1) if parts.edge_head else None
+
+    def forward(self, batch: Sequence[Sample]) -> list[NetworkOutput]:
+        return [self.decoder(scene) for scene in self.encode(batch)]
+
+    def encode(self, batch: Sequence[Sample]) -> list[SceneFeatures]:
+        """Run the backbone and the edge head on the whole batch, and split the result by scene."""
+        coords = torch.cat([sample.coords for sample in batch])
+        scene = torch.cat(
+            [coords.new_full((len(sample.coords),), index) for index, sample in enumerate(batch)]
+        )
+        levels = build_pyramid(coords, scene, len(self.backbone.widths))
+        output = self.backbone(self._inputs(batch, levels[0]), levels)
+        edges = None if self.edge_head is None else self.edge_head(output.for_edges)[:, 0].float()
+
+        counts = torch.stack([level.scene.bincount(minlength=len(batch)) for level in levels])
+        sizes, starts = counts.tolist(), (counts.cumsum(1) - counts).tolist()
+        features = [rows.split(size) for rows, size in zip(output.levels, sizes, strict=True)]
+        parents = [level.parent.split(size) for level, size in zip(levels, sizes, strict=True)]
+        neighbours = levels[0].neighbours().forward.rows.split(sizes[0], 1)
+        return [
+            SceneFeatures(
+                sample,
+                [rows[index] for rows in features],
+                [
+                    rows[index] - start[index]
+                    for rows, start in zip(parents, starts[1:], strict=False)
+                ],
+                None if edges is None else edges.narrow(0, starts[0][index], sizes[0][index]),
+                neighbours[index],
+                starts[0][index],
+            )
+            for index, sample in enumerate(batch)
+        ]
+
+    def _inputs(self, batch: Sequence[Sample], level: Level) -> Tensor:
+        features = torch.cat([sample.features for sample in batch])
+        if "surface" not in self.input.features:
+            return features
+        # In voxels, and shifted so that each lies at about its own cell.
+        scaled = [(sample.position / self.input.voxel_size, sample.coords) for sample in batch]
+        position = torch.cat([at + (coords[0] - at[0]) for at, coords in scaled])
+        with torch.autocast(features.device.type, enabled=False):
+            return torch.cat([features, surface_features(level, position, self.input.upright)], 1)

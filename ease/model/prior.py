@@ -1,0 +1,39 @@
+"""EASE's semantic prior: each query is fused with the CLIP text of the class it seems to be."""
+
+import torch
+from torch import Tensor, nn
+
+from ease.model.parts import classifier, mlp, start_at_zero
+
+
+class SemanticPrior(nn.Module):
+    text: Tensor
+
+    def __init__(self, width: int, text: Tensor, fusion: str) -> None:
+        """`text` is [classes + 1, any width], with "no instance" last."""
+        super().__init__()
+        self.fusion = fusion
+        self.register_buffer("text", text, persistent=False)
+        if fusion == "off":
+            return
+        self.classifier = classifier(width, len(text))
+        self.describe = mlp(text.shape[1], width, width)
+        self.fuse = mlp(2 * width, width, width)
+        if fusion == "residual":
+            start_at_zero(self.fuse)
+
+    def forward(self, queries: Tensor) -> tuple[Tensor, Tensor | None]:
+        """The new queries, and the class logits that chose their texts if those are trained."""
+        if self.fusion == "off":
+            return queries, None
+        logits = self.classifier(queries)
+        if self.fusion == "released":
+            # Query i gets the class of the scene's i-th largest logit, whichever query that is.
+            classes = logits.flatten().topk(len(queries)).indices % len(self.text)
+        else:
+            classes = logits.argmax(1)
+        texts = self.describe(self.text).index_select(0, classes)
+        fused = self.fuse(torch.cat([queries, texts], 1))
+        if self.fusion == "released":
+            return fused, None
+        return (queries + fused if self.fusion == "residual" else fused.sigmoid()), logits

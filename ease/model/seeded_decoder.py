@@ -1,0 +1,153 @@
+"""The `fast` decoder: queries start at voxels of the scene, and masks start from centre votes.
+
+Every voxel predicts its class and the centre of its object. A mask is the usual product of query
+and voxel features, less a penalty for votes far from the query's centre. Masks are therefore
+roughly right as soon as the votes are, long before attention has learned anything.
+"""
+
+import torch
+from torch import Tensor, nn
+
+from ease.model.grouping import group_voxels
+from ease.model.outputs import NetworkOutput, Prediction, SceneFeatures, Seeds
+from ease.model.parts import (
+    ClassOutput,
+    DecoderLayer,
+    classifier,
+    farthest_points,
+    mlp,
+    pool,
+    start_at_zero,
+    visible_keys,
+)
+from ease.model.prior import SemanticPrior
+from ease.settings import SeededDecoder
+
+_VOXELS_PER_UNIT = 10  # positions are scaled so that an object is about one unit across
+_KEY_LEVEL = 2  # queries attend to the voxels of stride 4
+_LEAST_QUERIES = 48
+_CANDIDATES_PER_QUERY = 32
+
+
+class Decoder(nn.Module):
+    frequencies: Tensor
+    spread_start: Tensor
+
+    def __init__(
+        self, settings: SeededDecoder, widths: list[int], prior: SemanticPrior, voxel_size: float
+    ) -> None:
+        super().__init__()
+        self.settings, self.prior = settings, prior
+        self.unit = _VOXELS_PER_UNIT * voxel_size
+        width, classes = settings.width, len(prior.text)
+        # Each voxel's prediction is the sum of its own and its coarse cell's.
+        self.voxel_classes, self.cell_classes = (
+            ClassOutput(widths[level], classes) for level in (0, _KEY_LEVEL)
+        )
+        self.voxel_traits, self.cell_traits = (
+            nn.Linear(widths[level], settings.mask_width + 3) for level in (0, _KEY_LEVEL)
+        )
+        self.keys = nn.Sequential(
+            nn.Linear(widths[0] + widths[_KEY_LEVEL], width), nn.LayerNorm(width)
+        )
+        self.first_queries = nn.Sequential(
+            mlp(widths[0] + width, width, width), nn.LayerNorm(width)
+        )
+        self.layers = nn.ModuleList(DecoderLayer(settings) for _ in range(settings.layers))
+        self.class_head = classifier(width, classes)
+        self.quality_head = mlp(width, width, 1)
+        self.mask_head = start_at_zero(mlp(width, width, settings.mask_width + 10))
+
+        pairs = torch.arange(width // settings.heads // 2)
+        frequencies = torch.zeros(3, len(pairs))
+        frequencies[pairs % 3, pairs] = 4 * 0.02 ** (pairs / len(pairs))
+        self.register_buffer("frequencies", frequencies, persistent=False)
+        spread = torch.tensor([1.5, 1.5, 0.5, -3, -3, -3])  # log weights: of votes, of positions
+        self.register_buffer("spread_start", spread, persistent=False)
+
+    def forward(self, scene: SceneFeatures) -> NetworkOutput:
+        sample, fine, coarse = scene.sample, scene.levels[0], scene.levels[_KEY_LEVEL]
+        cell = scene.parents[1][scene.parents[0]]
+        class_logits = self.voxel_classes(fine) + self.cell_classes(coarse).index_select(0, cell)
+        outputs = self.voxel_traits(fine) + self.cell_traits(coarse).index_select(0, cell)
+        class_logits, (features, offsets) = (
+            class_logits.float(),
+            outputs.float().tensor_split([-3], 1),
+        )
+        position = sample.position / self.unit
+        # What a mask is drawn from: features, then the vote, then the position.
+        traits = torch.cat([features, position + offsets, position], 1)
+
+        with torch.no_grad():
+            objectness = 1 - class_logits.softmax(1)[:, -1]
+            seeds = self._choose_seeds(traits[:, -6:-3], objectness, scene.edge_logits)
+            key_traits = pool(traits, cell, len(coarse))
+        keys = self.keys(torch.cat([pool(fine, cell, len(coarse)), coarse], 1))
+        key_code = self._turns(key_traits[:, -3:])
+        queries = self.first_queries(
+            torch.cat([fine.index_select(0, seeds), keys.index_select(0, cell[seeds])], 1)
+        )
+        centres = traits[seeds, -6:-3].detach()
+
+        unit_of_voxel = None
+        if sample.judged_units is not None:
+            traits = traits.index_select(0, sample.judged_units)
+        elif self.settings.grouping:
+            alike = torch.cat([class_logits.softmax(1), traits[:, -6:-3]], 1)
+            unit_of_voxel = group_voxels(scene, alike, self.settings.grouping)
+            traits = pool(traits, unit_of_voxel, int(unit_of_voxel.max()) + 1)
+
+        layers, prior_logits = [], None
+        for layer in [*self.layers, None]:
+            mask_code = self.mask_head(queries).float()
+            wanted = self.training or layer is None
+            layers.append(
+                Prediction(
+                    self.class_head(queries),
+                    self._mask_logits(mask_code, centres, traits) if wanted else None,
+                    # The first queries have not yet looked at their masks.
+                    self.quality_head(queries)[:, 0].sigmoid() if layers else None,
+                    prior_logits=prior_logits,
+                )
+            )
+            if layer is not None:
+                centres, visible = self._look(mask_code, centres, key_traits)
+                queries = layer(queries, self._turns(centres), keys, key_code, visible)
+                queries, prior_logits = self.prior(queries)
+        found = Seeds(seeds, class_logits, offsets * self.unit)
+        return NetworkOutput(layers, queries, scene.edge_logits, found, unit_of_voxel)
+
+    def _choose_seeds(self, votes: Tensor, objectness: Tensor, edges: Tensor | None) -> Tensor:
+        """Voxels well inside objects whose votes lie far apart, so small objects get theirs."""
+        count = max(_LEAST_QUERIES, len(votes) // self.settings.voxels_per_query)
+        weights = (objectness if edges is None else objectness * (1 - 0.8 * edges.sigmoid())) ** 4
+        stride = max(1, len(votes) // (count * _CANDIDATES_PER_QUERY))
+        return stride * farthest_points(votes[::stride], count, weights[::stride])
+
+    @torch.no_grad()
+    def _look(self, mask_code: Tensor, centres: Tensor, traits: Tensor) -> tuple[Tensor, Tensor]:
+        """Each query's centre moved to the mean vote under its mask, and the keys it may see."""
+        logits = self._mask_logits(mask_code, centres, traits)
+        inside = (logits.sigmoid() - 0.2).relu()
+        with torch.autocast(logits.device.type, enabled=False):
+            centres = (inside @ traits[:, -6:-3] + centres / 10) / (inside.sum(1, True) + 0.1)
+        return centres, visible_keys(logits, self.settings.attention_threshold)
+
+    def _mask_logits(self, mask_code: Tensor, centres: Tensor, traits: Tensor) -> Tensor:
+        features, places = traits.split([self.settings.mask_width, 6], 1)
+        wanted, bias, shift, spread = mask_code.split([self.settings.mask_width, 1, 3, 6], 1)
+        weights = (self.spread_start + 4 * (spread / 4).tanh()).exp()
+        centres = (centres + shift / 4).repeat(1, 2)
+        with torch.autocast(traits.device.type, enabled=False):
+            # The weighted squared distance, expanded so that it is one matrix product.
+            distance = torch.addmm(
+                1 + (weights * centres**2).sum(1, keepdim=True),
+                torch.cat([weights, -2 * weights * centres], 1),
+                torch.cat([places**2, places], 1).T,
+            )
+            likeness = torch.addmm(bias + 2, wanted, features.T)
+        return likeness.sub_(distance.clamp(min=0.5).log(), alpha=3)
+
+    def _turns(self, position: Tensor) -> Tensor:
+        angles = (position[:, :, None] * self.frequencies).sum(1)
+        return torch.complex(angles.cos(), angles.sin())

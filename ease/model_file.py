@@ -1,0 +1,96 @@
+"""A model as one safetensors file: weights, text vectors, class names and settings."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self, TypeVar
+
+import msgspec
+import safetensors.torch
+import torch
+from safetensors import SafetensorError, safe_open
+from torch import Tensor
+
+from ease.devices import choose_device
+from ease.errors import EaseError
+from ease.files import write_bytes
+from ease.model.network import Network
+from ease.settings import Settings
+
+FORMAT_VERSION = 1
+EMBEDDED = ("indoor", "aerial")
+
+Header = TypeVar("Header", bound=msgspec.Struct)
+
+
+class _ModelHeader(msgspec.Struct, frozen=True):
+    class_names: tuple[str, ...]
+    settings: Settings
+
+
+@dataclass(frozen=True)
+class Model:
+    settings: Settings
+    class_names: tuple[str, ...]
+    text: Tensor  # [classes + 1, width]; the width is 0 without the semantic prior
+    network: Network
+
+    @classmethod
+    def create(cls, settings: Settings, class_names: tuple[str, ...], text: Tensor) -> Self:
+        """A model with random weights."""
+        return cls(settings, class_names, text, Network(settings, text))
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.network.parameters()).device
+
+
+def save_model(model: Model, path: Path, half: bool = False) -> None:
+    """`half` stores the matrices as float16, which halves the file."""
+    tensors = {
+        name: value.half() if half and value.dim() > 1 else value
+        for name, value in model.network.state_dict().items()
+    }
+    header = _ModelHeader(model.class_names, model.settings)
+    write_tensors(path, "model", header, tensors | {"text": model.text})
+
+
+def load_model(name_or_path: str | Path, device: str | torch.device = "auto") -> Model:
+    path = Path(name_or_path)
+    if name_or_path in EMBEDDED:
+        path = Path(__file__).parent / "weights" / f"{name_or_path}.safetensors"
+    if not path.is_file():
+        raise EaseError(f"No model file at {path}; name a model file, {' or '.join(EMBEDDED)}.")
+    header, tensors = read_tensors(path, "model", _ModelHeader)
+    try:
+        model = Model.create(header.settings, header.class_names, tensors.pop("text").float())
+        model.network.load_state_dict(tensors)
+    except (KeyError, RuntimeError):
+        raise EaseError(f"{path} is damaged: its weights do not fit its settings.") from None
+    model.network.to(choose_device(device)).eval()
+    return model
+
+
+def write_tensors(
+    path: Path, kind: str, header: msgspec.Struct, tensors: Mapping[str, Tensor]
+) -> None:
+    metadata = {f"ease-{kind}": str(FORMAT_VERSION), "header": msgspec.json.encode(header).decode()}
+    stored = {name: value.detach().cpu().contiguous() for name, value in tensors.items()}
+    write_bytes(path, safetensors.torch.save(stored, metadata))
+
+
+def read_tensors(
+    path: Path, kind: str, header_type: type[Header]
+) -> tuple[Header, dict[str, Tensor]]:
+    try:
+        with safe_open(path, "pt") as file:
+            metadata = file.metadata() or {}
+            if (version := metadata[f"ease-{kind}"]) != str(FORMAT_VERSION):
+                raise EaseError(f"{path} has {kind} format {version}; upgrade ease to open it.")
+            header = msgspec.json.decode(metadata["header"], type=header_type)
+            return header, {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+    except (SafetensorError, KeyError, msgspec.DecodeError):
+        raise EaseError(
+            f"{path} is not an ease {kind} file, or is damaged; "
+            "convert a published checkpoint with `ease import`."
+        ) from None

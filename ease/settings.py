@@ -1,0 +1,171 @@
+"""Every setting of a model and of its training. The defaults are the `fast` recipe."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+Count = Annotated[int, Meta(ge=1)]
+Size = Annotated[int, Meta(ge=1, le=4096)]
+Depth = Annotated[int, Meta(ge=1, le=32)]
+Limit = Annotated[int, Meta(ge=0)]  # 0 switches it off
+Positive = Annotated[float, Meta(gt=0, le=1e9)]
+Amount = Annotated[float, Meta(ge=0, le=1e9)]
+Share = Annotated[float, Meta(ge=0, le=1)]
+Feature = Literal["colour", "position", "normal", "surface"]
+
+
+class Section(Struct, frozen=True, forbid_unknown_fields=True):
+    """A group of settings."""
+
+
+class Input(Section, frozen=True):
+    voxel_size: Positive = 0.05  # metres
+    features: Annotated[tuple[Feature, ...], Meta(min_length=1)] = ("colour", "surface")
+    upright: bool = True  # whether Z is up in the training data
+    colour_mean: tuple[float, float, float] = (0.5, 0.5, 0.5)  # of colour / 255
+    colour_deviation: tuple[Positive, Positive, Positive] = (0.25, 0.25, 0.25)
+    voxel_value: Literal["mean", "first"] = "mean"  # of the points inside
+
+
+class PostActivationUNet(Section, frozen=True, tag_field="kind", tag="post-activation"):
+    """Res16UNet. Each stage is (width, blocks)."""
+
+    stem_width: Size = 32
+    stem_kernel: Literal[3, 5] = 3
+    down: tuple[tuple[Size, Depth], ...] = ((48, 1), (64, 1), (96, 2), (128, 1))
+    up: tuple[tuple[Size, Depth], ...] = ((96, 1), (64, 1), (48, 1), (32, 1))
+    norm_momentum: Share = 0.1  # outside the blocks' main path
+
+    def __post_init__(self) -> None:
+        if not 2 <= len(self.down) == len(self.up) <= 6:
+            raise ValueError("`down` and `up` need the same number of stages, from 2 to 6")
+
+
+class PreActivationUNet(Section, frozen=True, tag_field="kind", tag="pre-activation"):
+    """The U-Net of the ScanNet network."""
+
+    widths: Annotated[tuple[Size, ...], Meta(min_length=3, max_length=7)] = (32, 64, 96, 128, 160)
+    blocks: Depth = 2
+
+
+class Transformer(Section, frozen=True, tag_field="kind"):
+    width: Size = 128
+    heads: Size = 4
+    hidden: Size = 256  # of the feed-forward step
+    layers: Depth = 2
+    attention_threshold: Share = 0.1  # a query cannot see keys below this mask probability
+
+    def __post_init__(self) -> None:
+        if self.width % (2 * self.heads):
+            raise ValueError("`width` must be a multiple of twice `heads`")
+
+
+class SeededDecoder(Transformer, frozen=True, tag="seeded"):
+    """Queries drawn from the scene, as many as its size calls for."""
+
+    voxels_per_query: Count = 250
+    mask_width: Size = 32
+    grouping: Amount = 0.2  # how readily voxels merge before masks are drawn; 0 keeps them apart
+
+
+class SuperpointDecoder(Transformer, frozen=True, tag="superpoint"):
+    """The ScanNet network's decoder."""
+
+    queries: Size = 400
+    bin_size: Positive = 0.1  # metres, of the relative position tables
+    bins: Size = 48
+
+
+class VoxelDecoder(Transformer, frozen=True, tag="voxel"):
+    """The S3DIS and STPLS3D decoder. `layers` counts its rounds through the levels."""
+
+    queries: Size = 100
+    training_keys: tuple[Count, ...] = (200, 800, 3200, 12800)  # per level, coarsest first
+
+
+class Network(Section, frozen=True):
+    backbone: PostActivationUNet | PreActivationUNet = PostActivationUNet()
+    decoder: SeededDecoder | SuperpointDecoder | VoxelDecoder = SeededDecoder()
+    # "sigmoid" is the paper's fusion; "released" is the authors' code, for their weights.
+    prior: Literal["off", "residual", "sigmoid", "released"] = "residual"
+    edge_head: bool = True
+    edge_width: Size = 32
+
+
+class Loss(Section, frozen=True):
+    matching: Literal["inside", "hungarian"] = "inside"
+    classes: Amount = 0.5
+    no_object: Amount = 0.5
+    bce: Amount = 2.0
+    dice: Amount = 1.0
+    centre: Amount = 0.0
+    quality: Amount = 2.0
+    quality_above: float = -1.0  # only masks above this IoU teach the quality head
+    prior: Amount = 0.2
+    edge: Amount = 1.0
+    edge_positive: Amount = 4.0
+    semantic: Amount = 3.0
+    vote: Amount = 3.0
+    mask_samples: Limit = 4096  # voxels of a scene that the seeded decoder's masks are judged on
+    unscored_is_background: bool = False
+    sum_masks_over_scenes: bool = False
+
+
+class Augment(Section, frozen=True):
+    crop_side: Amount = 0.0  # metres
+    max_points: Count = 1_000_000  # per scene
+    max_voxels: Limit = 20_000  # per scene
+    paste: Limit = 6  # the most instances taken from other scenes
+    thin_to: Share = 0.5  # the smallest share of points kept
+    distortion: Amount = 0.0  # deviation of each entry of the linear map
+    scale: Annotated[float, Meta(ge=0, lt=1)] = 0.2
+    stretch: Annotated[float, Meta(ge=0, lt=1)] = 0.1  # of each axis on its own
+    tilt: Amount = 2.0  # degrees
+    elastic: tuple[tuple[Positive, Amount], ...] = ((30.0, 8.0),)  # spacing, magnitude; in voxels
+    elastic_chance: Share = 0.5
+    elastic_moves_points: bool = True  # otherwise only their voxels change
+    jitter: Amount = 0.1  # the largest deviation of point noise, in voxels
+    brightness: Amount = 0.15
+    contrast: Amount = 0.3
+    colour_shift: Amount = 0.05  # per channel, as a share of the range
+    colour_drop: Share = 0.2
+
+
+class Training(Section, frozen=True):
+    steps: Count = 4000
+    epochs: Limit = 0  # replaces `steps`
+    crops_per_scene: Count = 1  # in an epoch
+    batch: Count = 2  # scenes per process and pass
+    accumulate: Count = 1  # passes per step
+    optimiser: Literal["adamw", "muon"] = "muon"  # muon leaves vectors and heads to AdamW
+    learning_rate: Positive = 3e-3
+    weight_decay: Amount = 0.05
+    clip: Amount = 10.0  # the largest gradient norm; 0 for no limit
+    schedule: Literal["trapezoid", "polynomial", "one-cycle"] = "trapezoid"
+    validations: Limit = 5  # spread evenly, the last at the end
+    mixed_precision: bool = True  # bfloat16 on CUDA
+    seed: Limit = 0
+
+
+class Inference(Section, frozen=True):
+    top: Count = 100  # instances kept by the paper's networks
+    split_distance: Amount = 0.0  # metres: mask parts further apart become separate instances
+    min_points: Limit = 0
+    duplicate_overlap: Share = 0.5  # the seeded decoder merges masks that overlap more
+    min_score: Share = 0.2  # of an object written by `predict`
+    min_voxels: Limit = 8
+    tile_voxels: Annotated[int, Meta(ge=1000)] = 200_000
+
+
+class Settings(Section, frozen=True):
+    input: Input = Input()
+    network: Network = Network()
+    loss: Loss = Loss()
+    augment: Augment = Augment()
+    train: Training = Training()
+    inference: Inference = Inference()
+
+    def __post_init__(self) -> None:
+        seeded = isinstance(self.network.decoder, SeededDecoder)
+        if self.loss.matching == "inside" and not seeded:
+            raise ValueError("`loss.matching` can be `inside` only with the seeded decoder")

@@ -1,0 +1,165 @@
+"""The training loop: step, log, validate, save."""
+
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import torch
+
+from ease.data.loader import Batches
+from ease.data.sample import Sample
+from ease.datasets.info import SceneInfo
+from ease.datasets.store import Dataset
+from ease.devices import Ranks
+from ease.errors import EaseError
+from ease.evaluate import score_scenes
+from ease.losses import loss_terms
+from ease.model_file import save_model
+from ease.progress import Progress
+from ease.runs import LAST_MODEL_FILE, MODEL_FILE
+from ease.training.checkpoint import Checkpoint
+from ease.training.log import MetricsLog
+from ease.training.optimiser import Optimiser
+
+_LOG_STEPS = 20
+_SAVE_SECONDS = 60
+_MOST_SKIPPED_IN_A_ROW = 100
+
+
+class Trainer:
+    def __init__(self, start: Checkpoint, device: torch.device, ranks: Ranks) -> None:
+        self.model, self.state, self.ranks = start.model, start.state, ranks
+        self.network = self.model.network.to(device)
+        self.settings = self.model.settings.train
+        self.optimiser = Optimiser(self.network, self.settings)
+        self.optimiser.restore(start.optimiser_state)
+        self.skipped_in_a_row = 0
+
+    def run(self, dataset: Dataset, fold: int | None, folder: Path, progress: Progress) -> None:
+        state, ranks = self.state, self.ranks
+        batches = Batches(dataset, dataset.scenes("train", fold), self.model.settings).stream(
+            state.batches + ranks.rank, ranks.size, self.model.device
+        )
+        held_out = dataset.scenes("val", fold) if self.settings.validations else []
+        log = MetricsLog(folder, state.steps) if ranks.rank == 0 else None
+        started, saved_at = time.monotonic() - state.seconds, state.seconds
+        recent: list[dict[str, float]] = []
+        status = ""
+        with progress.task("Training", 1) as task:
+            task.advance(state.fraction())
+            while (before := state.fraction()) < 1:
+                recent.append(self.step(batches))
+                # Every rank follows the first one's clock, so that all take the same branches.
+                state.seconds = ranks.gather(time.monotonic() - started)[0]
+                finished = state.fraction() == 1
+                due = int(state.fraction() * self.settings.validations)
+                validates = bool(held_out) and due > state.validations
+                if state.steps % _LOG_STEPS == 0 or finished or validates:
+                    values, recent = _means(recent), []
+                    status = f"step {state.steps}, loss {values.get('loss', float('nan')):.2f}"
+                    if validates:
+                        state.validations = due
+                        values |= self.validate(dataset, held_out, folder, progress)
+                    if log:
+                        log.record(state.steps, values | {"seconds": state.seconds})
+                if finished or validates or state.seconds - saved_at > _SAVE_SECONDS:
+                    saved_at = state.seconds
+                    self.save(folder)
+                task.advance(state.fraction() - before, status)
+        if log:
+            log.close()
+
+    def step(self, batches: Iterator[list[Sample]]) -> dict[str, float]:
+        """One update. Returns its losses, or nothing if they were not finite and it was skipped."""
+        state, settings, device = self.state, self.settings, self.model.device
+        torch.manual_seed(settings.seed << 32 | state.batches + self.ranks.rank)
+        self.network.train().zero_grad()
+        statistics = [buffer for buffer in self.network.buffers() if buffer.is_floating_point()]
+        statistics_before = torch.cat([buffer.flatten() for buffer in statistics])
+        totals: dict[str, torch.Tensor] = {}
+        for _ in range(settings.accumulate):
+            batch = next(batches)
+            mixed = settings.mixed_precision and device.type == "cuda"
+            with torch.autocast(device.type, torch.bfloat16, enabled=mixed):
+                outputs = self.network(batch)
+            terms = loss_terms(outputs, batch, self.model.settings)
+            terms["loss"] = torch.stack(list(terms.values())).sum()
+            (terms["loss"] / settings.accumulate).backward()
+            for name, value in terms.items():
+                totals[name] = totals.get(name, 0) + value.detach() / settings.accumulate
+
+        parameters = list(self.network.parameters())
+        for parameter in parameters:  # a batch without instances leaves some heads unused
+            parameter.grad = (
+                torch.zeros_like(parameter) if parameter.grad is None else parameter.grad
+            )
+        self.ranks.average(parameter.grad for parameter in parameters if parameter.grad is not None)
+        norm = torch.nn.utils.clip_grad_norm_(parameters, settings.clip or torch.inf, foreach=True)
+        fraction = state.fraction()
+        state.steps += 1
+        state.batches += settings.accumulate * self.ranks.size
+        if not norm.isfinite():  # the same on every rank, since the gradients are
+            old_values = statistics_before.split([buffer.numel() for buffer in statistics])
+            for buffer, old in zip(statistics, old_values, strict=True):
+                buffer.copy_(old.view_as(buffer))
+            self._count_skipped()
+            return {}
+        self.skipped_in_a_row = 0
+        rate = self.optimiser.step(fraction, state.steps - 1)
+        values = torch.stack([*totals.values(), norm]).tolist()
+        return dict(zip([*totals, "gradient_norm"], values, strict=True)) | {"learning_rate": rate}
+
+    def validate(
+        self, dataset: Dataset, scenes: Sequence[SceneInfo], folder: Path, progress: Progress
+    ) -> dict[str, float]:
+        """Score the held-out scenes, and keep the model if it is the best so far."""
+        state, started = self.state, time.monotonic()
+        self._share_statistics()
+        self.network.eval()
+        summary = score_scenes(self.model, dataset, scenes, self.ranks, progress)
+        if state.fraction() < 1:  # the time limit must leave room for the last validation
+            state.validation_seconds = self.ranks.gather(time.monotonic() - started)[0]
+        mean = summary.mean
+        if mean.ap is None or mean.ap50 is None or mean.ap25 is None:
+            return {}
+        # AP alone stays at zero for too long to rank the early models.
+        score = mean.ap + mean.ap25 / 1000
+        improved = state.best is None or score >= state.best
+        if improved:
+            state.best = score
+            if self.ranks.rank == 0:
+                save_model(self.model, folder / MODEL_FILE)
+        progress.note(
+            f"Step {state.steps}: AP {mean.ap:.1f}, AP50 {mean.ap50:.1f}, AP25 {mean.ap25:.1f}"
+            + (" (best so far)" if improved else "")
+        )
+        return {"val/ap": mean.ap, "val/ap50": mean.ap50, "val/ap25": mean.ap25}
+
+    def save(self, folder: Path) -> None:
+        """The checkpoint goes last, so that it never vouches for a model that is not there."""
+        self._share_statistics()
+        if self.ranks.rank == 0:
+            save_model(self.model, folder / LAST_MODEL_FILE)
+            if self.state.best is None:
+                save_model(self.model, folder / MODEL_FILE)
+            Checkpoint(self.model, self.optimiser.state(), self.state).save(folder)
+
+    def _share_statistics(self) -> None:
+        self.ranks.average(
+            buffer for name, buffer in self.network.named_buffers() if ".running_" in name
+        )
+
+    def _count_skipped(self) -> None:
+        self.state.skipped += 1
+        self.skipped_in_a_row += 1
+        if self.skipped_in_a_row == _MOST_SKIPPED_IN_A_ROW:
+            raise EaseError(
+                f"The loss was not finite for {_MOST_SKIPPED_IN_A_ROW} steps in a row; "
+                "start again with a lower train.learning_rate."
+            )
+
+
+def _means(records: list[dict[str, float]]) -> dict[str, float]:
+    counts = Counter(name for record in records for name in record)
+    return {name: sum(record.get(name, 0) for record in records) / counts[name] for name in counts}

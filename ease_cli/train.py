@@ -1,0 +1,47 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ease_cli.console import TerminalProgress, results
+from ease_cli.options import DEFAULT_DATA, Data, Device
+
+EXAMPLE = "Example: ease train --dataset plots --init aerial --max-minutes 20"
+
+
+def train(
+    dataset: Annotated[str, typer.Option(help="A dataset made by `ease prepare`.")],
+    fold: Annotated[int | None, typer.Option(help="The S3DIS area to hold out.")] = None,
+    recipe: Annotated[
+        str | None, typer.Option(help="A recipe's name or TOML file. Default: the dataset's own.")
+    ] = None,
+    assignments: Annotated[
+        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change one setting.")
+    ] = None,
+    init: Annotated[
+        str | None, typer.Option(help="Start from this model: a file, indoor or aerial.")
+    ] = None,
+    out: Annotated[Path | None, typer.Option(help="The run's folder. Default: runs/NAME.")] = None,
+    max_steps: Annotated[
+        int | None, typer.Option(min=1, help="Fit the schedule to this many steps.")
+    ] = None,
+    max_minutes: Annotated[
+        float | None, typer.Option(help="Fit the schedule to this much time.")
+    ] = None,
+    resume: Annotated[bool, typer.Option("--resume", help="Continue the run, if any.")] = False,
+    data: Data = DEFAULT_DATA,
+    device: Device = "auto",
+) -> None:
+    """Train a model on a prepared dataset."""
+    from ease import training
+    from ease.datasets.store import Dataset
+    from ease.devices import is_first_process
+
+    request = training.Request(
+        fold, recipe, assignments or (), init, out, max_steps, max_minutes, resume, device
+    )
+    model, state = training.train(Dataset.open(data, dataset), request, TerminalProgress())
+    if is_first_process():
+        skipped = f", {state.skipped} skipped as not finite" if state.skipped else ""
+        results.print(f"Trained {state.steps} steps in {state.seconds / 60:.1f} minutes{skipped}.")
+        results.print(f"Model: {model}")
