@@ -53,7 +53,7 @@ def _flat_roof(site: Site, owner: int, plot: Plot, eave: float, look: Style) -> 
 def _roof_fittings(site: Site, owner: int, plot: Plot, eave: float, look: Style) -> None:
     """Chimneys, dormers and solar panels on a pitched roof."""
     rng, half = site.rng, plot.width / 2
-    for _ in range(rng.integers(0, 3)):
+    for _ in range(site.count(0, 3)):
         v = rng.uniform(-0.6, 0.6) * half
         stack = plot.part(rng.uniform(-0.45, 0.45) * plot.length, v, 0.6, rng.uniform(0.5, 1.5))
         top = eave + look.pitch * (half - abs(v)) + rng.uniform(0.7, 1.8)
@@ -80,14 +80,16 @@ def _roof(site: Site, owner: int, plot: Plot, eave: float, look: Style) -> None:
         middle = eave + tilt * plot.width / 2
         site.block(owner, plot, eave - 2, middle - 0.1, look.walls, tilt=tilt)
         site.block(owner, wide, middle - 0.1, middle + 0.1, colour, tilt=tilt)
-    elif look.roof in ("mansard", "barrel"):
-        inset, mansard = min(0.14 * plot.width, 1.3), look.roof == "mansard"
-        for pitch in (2.4, 0.3) if mansard else (1.6, 0.9, 0.5, 0.25, 0.08):
-            top = eave + (pitch * inset if pitch > 0.3 or not mansard else 3)
-            ends = pitch if mansard else STEEP
-            site.block(owner, plot, eave, top, colour, pitch=pitch, end_pitch=ends)
-            plot = plot.grown(-inset) if mansard else plot._replace(width=plot.width - 2 * inset)
-            eave = top
+    elif look.roof == "mansard":
+        inset = min(0.14 * plot.width, 1.3)
+        knee = eave + 2.4 * inset
+        site.block(owner, plot, eave, knee, colour, pitch=2.4, end_pitch=2.4)
+        site.block(owner, plot.grown(-inset), knee, knee + 3, colour, pitch=0.3, end_pitch=0.3)
+    elif look.roof == "barrel":
+        inset = plot.width / 10
+        for pitch in (1.1, 0.7, 0.45, 0.25, 0.08):
+            site.block(owner, plot, eave, eave + pitch * inset, colour, pitch=pitch)
+            plot, eave = plot._replace(width=plot.width - 2 * inset), eave + pitch * inset
     else:
         look = look._replace(pitch=min(look.pitch, 13 / plot.width))
         ends = look.pitch * rng.uniform(1, 1.3) if look.roof == "hip" else STEEP
@@ -110,11 +112,14 @@ def wing(site: Site, plot: Plot, height: float, look: Style, walled: bool = True
         site.block(owner, plot, ground.min() - 1, eave - 0.1, look.walls)
     _roof(site, owner, plot, eave, look)
     site.join(owner, plot.grown(0.6 * look.overhang))
-    if height > 5.5 and rng.random() < 0.35:
+    if height > 4.8 and rng.random() < 0.35:
         depth, length = rng.uniform(1, 2), plot.length * rng.uniform(0.25, 1)
-        balcony = plot.part(0, rng.choice([-0.5, 0.5]) * (plot.width + depth), length, depth)
+        side = rng.choice([-1, 1])
+        balcony = plot.part(0, side * (plot.width + depth) / 2, length, depth)
+        rail = balcony.part(0, side * depth / 2, length, 0.2)
         for floor in np.arange(eave - 2.8, ground.max() + 2, -2.9):
-            site.block(owner, balcony, floor - 0.2, floor + 0.3, look.walls)
+            site.block(owner, balcony, floor - 0.2, floor, look.walls)
+            site.block(owner, rail, floor, floor + 1, look.walls, opacity=0.6)
 
 
 def annex(site: Site, plot: Plot, look: Style) -> None:
@@ -142,7 +147,7 @@ def building(site: Site, plot: Plot, height: float, look: Style) -> None:
             end * (plot.length - width) / 2, side * length / 2, length, width, np.pi / 2
         )
         wing(site, part, max(height * rng.choice([1, 1, 0.65]), 2.4), look)
-    for _ in range(rng.integers(0, 3)):
+    for _ in range(site.count(0, 3)):
         annex(site, plot, look)
 
 

@@ -76,11 +76,12 @@ def _streets(site: Site, width: float, block: float, traffic: float) -> list[Plo
 
 def _garden_trees(site: Site, count: int, tallest: float) -> None:
     rng = site.rng
-    forms: list[Form] = ["broadleaf"] * 5 + ["conifer", "conifer", "pine", "column"]
+    forms: list[Form] = ["broadleaf"] * 5
+    forms += ["conifer", "conifer", "pine", "column"]
     leaf_off = rng.random() < 0.3
     mix = [plants.species(site, form, leaf_off) for form in forms]
-    heights = 3 + (tallest - 3) * rng.random(count) ** 2
-    plants.stand(site, mix, heights, rng.uniform(0.6, 1), rng.uniform(0, 0.5))
+    heights = 3 + (tallest - 3) * rng.random(count) ** rng.uniform(1.5, 4)
+    plants.stand(site, mix, heights, rng.uniform(0.6, 1), rng.uniform(0, 0.4))
 
 
 def _avenue(site: Site, line: Plot, kind: plants.Species, height: float, gap: float) -> None:
@@ -114,26 +115,28 @@ def _garden(site: Site, lot: Plot, enclosed: float) -> None:
     _boundary(site, lot.part(0, -lot.width / 2 + 0.4, lot.length - 3.5, 1), enclosed)
     _boundary(site, lot.part(0, lot.width / 2 - 0.8, lot.length, 1), enclosed / 2)
     _boundary(site, lot.part(lot.length / 2, 0, lot.width - 2, 1, math.pi / 2), enclosed)
-    props.odds_and_ends(site, lot, rng.integers(0, 5))
+    props.odds_and_ends(site, lot, site.count(0, 5))
 
 
 def town(site: Site) -> None:
     """Attached houses along streets, with back wings round courtyards or strips of garden."""
     rng = site.rng
-    depth, height = rng.uniform(12, 26), 4 + 16 * rng.random() ** 2
-    width, setback = rng.uniform(7, min(13, depth - 2)), rng.choice([0, 0, rng.uniform(1, 4)])
+    depth, height = rng.uniform(14, 28), 4 + 16 * rng.random() ** 2
+    width, setback = rng.uniform(7, min(13, depth - 5)), rng.choice([0, rng.uniform(1, 5)])
     uniform, paved = rng.random() < 0.35, rng.random() < 0.5
     if paved:
         site.cover(_EVERYWHERE, site.pick(_PAVING, 2))
     streets = _streets(site, rng.uniform(4, 12), 2 * depth, 0.9)
     look, infill = style(site, _TOWN_ROOFS), rng.uniform(0, 0.9)
     roads = site.taken.copy()
-    for lot in [lot for street in streets for lot in _lots(site, street, (5, 15), depth)]:
+    for lot in [lot for street in streets for lot in _lots(site, street, (4, 16), depth)]:
         own, deep = height, width
         if not uniform:
             look, own = style(site, _TOWN_ROOFS), max(height * rng.uniform(0.65, 1.3), 3)
             deep *= rng.uniform(0.85, 1.15)
         house = lot.part(0, setback + (deep - depth) / 2, lot.length, deep)
+        if lot.length < 7 and rng.random() < 0.5:  # a low link between two houses
+            house, own = house._replace(width=deep * rng.uniform(0.5, 1)), rng.uniform(2.4, 3.5)
         if roads[house.cells()].any() or rng.random() < 0.1:
             continue
         wing(site, house, own, look)
@@ -145,10 +148,12 @@ def town(site: Site) -> None:
         elif not setback and rng.random() < 0.3:
             annex(site, house.part(0, deep / 4, lot.length, deep / 2), look)
         _garden(site, lot.part(0, deep / 2, lot.length, depth - deep), 0.4)
+        if setback > 2.5:
+            _boundary(site, lot.part(0, 0.4 - depth / 2, lot.length - 1, 1), 0.7)
     if setback:
         _street_trees(site, streets[0])
-    _garden_trees(site, rng.integers(0, 30 if paved else 90), rng.uniform(8, 22))
-    plants.undergrowth(site, rng.integers(0, 20 if paved else 70))
+    _garden_trees(site, site.count(0, 40 if paved else 160), rng.uniform(8, 22))
+    plants.undergrowth(site, site.count(0, 20 if paved else 120))
 
 
 def _detached(site: Site, frontage: tuple[float, float], built: float, skew: float) -> None:
@@ -171,13 +176,15 @@ def _detached(site: Site, frontage: tuple[float, float], built: float, skew: flo
             site.cover(drive, site.pick(_PAVING, 2))
             props.vehicle(site, drive.somewhere(rng, 5, 2), 0)
             if rng.random() < 0.12:
-                site.cover(lot.part(0, depth / 3, 8, 4), (90, 180, 200))  # a pool
+                pool = lot.part(0, depth / 3, 8, 4)
+                site.cover(pool, (90, 180, 200))
+                site.terrain.echo[pool.cells()] = rng.uniform(0, 0.5)
     for lot in lots:
         _garden(site, lot, enclosed)
     if rng.random() < 0.2:
         _street_trees(site, streets[0])
-    _garden_trees(site, rng.integers(8, 100), rng.uniform(8, 26))
-    plants.undergrowth(site, rng.integers(5, 60))
+    _garden_trees(site, site.count(8, 130), rng.uniform(8, 26))
+    plants.undergrowth(site, site.count(5, 80))
 
 
 def suburb(site: Site) -> None:
@@ -206,10 +213,10 @@ def flats(site: Site) -> None:
     parking = first.part(0, -first.width / 2 - 12, rng.uniform(20, 50), 16)
     _car_park(site, parking)
     props.poles(site, parking._replace(length=80))
-    props.odds_and_ends(site, _EVERYWHERE, rng.integers(0, 15))
+    props.odds_and_ends(site, _EVERYWHERE, site.count(0, 15))
     _boundary(site, parking.part(0, -9, parking.length, 1), 0.7)
-    _garden_trees(site, rng.integers(5, 70), rng.uniform(10, 26))
-    plants.undergrowth(site, rng.integers(0, 40))
+    _garden_trees(site, site.count(5, 70), rng.uniform(10, 26))
+    plants.undergrowth(site, site.count(0, 40))
 
 
 def industry(site: Site) -> None:
@@ -217,7 +224,7 @@ def industry(site: Site) -> None:
     rng = site.rng
     site.cover(_anywhere(site, 10, 90, rng.uniform(40, 90)), site.pick(_PAVING, 2))
     hall = _anywhere(site, 22, rng.uniform(25, 90), rng.uniform(14, 48))
-    height, spans = rng.uniform(4, 13), rng.integers(1, hall.width // 7 + 1)
+    height, spans = rng.uniform(4, 13), site.count(1, int(hall.width / 7) + 1)
     look = style(site, ("flat", "flat", "gable", "gable", "shed", "barrel"), (0.08, 0.5))
     spans = 1 if look.roof == "flat" else spans
     for span in range(spans):
@@ -227,10 +234,10 @@ def industry(site: Site) -> None:
     for side in (-1, 1):
         yard = hall.part(0, side * (hall.width / 2 + 14), 60, 24)
         _car_park(site, yard.somewhere(rng, rng.uniform(15, 55), 22), rng.choice([0.02, 0.5]))
-        props.odds_and_ends(site, yard, rng.integers(0, 25), 4)
+        props.odds_and_ends(site, yard, site.count(0, 25), 4)
         _boundary(site, yard.part(0, side * 13, 80, 1), 0.7)
     props.poles(site, hall.part(0, hall.width / 2 + 6, 90, 1))
-    _garden_trees(site, rng.integers(0, 20), 16)
+    _garden_trees(site, site.count(0, 20), 16)
 
 
 def farm(site: Site) -> None:
@@ -249,12 +256,12 @@ def farm(site: Site) -> None:
         _large_buildings(site, plots, ("gable", "gable", "gable", "shed", "hip", "barrel"))
         outbuilding(site, yard)
         props.vehicle(site, yard.somewhere(rng, 5, 2), 0.3)
-        props.odds_and_ends(site, yard, rng.integers(3, 20), 3.5)
+        props.odds_and_ends(site, yard, site.count(3, 20), 3.5)
     for field in fields:
         _boundary(site, field.part(0, -21.5, field.length, 1), 0.5)
         _boundary(site, field.part(field.length / 2, 0, 43, 1, math.pi / 2), 0.5)
-    _garden_trees(site, rng.integers(2, 35), 24)
-    plants.undergrowth(site, rng.integers(0, 20))
+    _garden_trees(site, site.count(2, 35), 24)
+    plants.undergrowth(site, site.count(0, 20))
 
 
 def park(site: Site) -> None:
@@ -266,9 +273,9 @@ def park(site: Site) -> None:
     outbuilding(site, _EVERYWHERE)
     if rng.random() < 0.5:
         _street_trees(site, path)
-    props.odds_and_ends(site, _EVERYWHERE, rng.integers(0, 12))
-    _garden_trees(site, rng.integers(15, 110), rng.uniform(14, 34))
-    plants.undergrowth(site, rng.integers(0, 40))
+    props.odds_and_ends(site, _EVERYWHERE, site.count(0, 12))
+    _garden_trees(site, site.count(15, 110), rng.uniform(14, 34))
+    plants.undergrowth(site, site.count(0, 40))
 
 
 def plantation(site: Site) -> None:
@@ -292,21 +299,21 @@ def _woods(site: Site, forms: list[Form], tallest: float) -> None:
         building(site, cabin, rng.uniform(2.5, 5), style(site, _HOUSE_ROOFS))
     leaf_off = rng.random() < 0.3
     mix = [plants.species(site, form, leaf_off) for form in forms] * 5
-    mix += [plants.species(site, "snag")] * rng.integers(0, 3)
-    count = int(np.exp(rng.uniform(np.log(45), np.log(480))))
-    if rng.random() < 0.35:  # even-aged, over a few saplings
+    mix += [plants.species(site, "snag")] * max(site.count(-1, 3), 0)
+    count = int(np.exp(rng.uniform(np.log(110), np.log(650))))
+    if rng.random() < 0.3:  # even-aged, over a few saplings
         heights = tallest * rng.uniform(0.65, 1, count) * np.where(rng.random(count) < 0.1, 0.3, 1)
     else:
-        heights = 3 + (tallest - 3) * rng.random(count) ** rng.uniform(1.2, 3.5)
-    gaps = rng.choice([0, rng.uniform(0.1, 0.6), rng.uniform(0.1, 0.6)])
-    plants.stand(site, mix, np.maximum(heights, 3), rng.uniform(0.5, 0.85), gaps)
-    plants.undergrowth(site, int(80 * rng.random() ** 2))
+        heights = 3 + (tallest - 3) * rng.random(count) ** rng.uniform(1.2, 4)
+    gaps = max(rng.uniform(-0.3, 0.5), 0)
+    plants.stand(site, mix, np.maximum(heights, 3), rng.uniform(0.5, 0.8), gaps)
+    plants.undergrowth(site, int(60 * rng.random() ** 2))
     props.rocks_and_logs(site, int(40 * rng.random() ** 3), int(20 * rng.random() ** 2))
 
 
 def conifer_forest(site: Site) -> None:
-    third: Form = "pine" if site.rng.random() < 0.4 else "conifer"
-    _woods(site, ["conifer", "conifer", third], site.rng.uniform(14, 55))
+    third: Form = "pine" if site.rng.random() < 0.35 else "conifer"
+    _woods(site, ["conifer", "conifer", third], site.rng.triangular(12, 45, 56))
 
 
 def broadleaf_forest(site: Site) -> None:

@@ -57,7 +57,7 @@ def photograph(world: World, rng: np.random.Generator, lean: float) -> Photo:
     starts, size = grid(_AXIS, _AXIS), (len(_AXIS), len(_AXIS))
     hits = world.cast(rng, starts, rng.normal(0, lean, 2), leafiness=2)
     height = hits.z[:, -1].reshape(size)
-    shade = rng.uniform(0.28, 0.75) * np.array([1, 1.04, rng.uniform(1.05, 1.3)])
+    shade = rng.uniform(0.28, 0.75) * np.array([1, 1.03, rng.uniform(1.02, 1.2)])
     light = shade + (1 - shade) * _sunlight(height, rng)[..., None]
     colour = paint(world, rng, starts, hits.surface[:, -1]).reshape(*size, 3) * light
     blur = rng.uniform(0.3, 0.8)
@@ -68,5 +68,5 @@ def develop(colour: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Bytes from a camera with its own exposure, saturation, colour cast and haze."""
     grey = colour @ np.full((3, 1), 1 / 3)
     colour = grey + rng.uniform(0.55, 1.25) * (colour - grey)
-    colour = colour * rng.uniform(0.8, 1.25) * rng.normal(1, 0.03, 3) + rng.uniform(-10, 25)
+    colour = colour * rng.uniform(0.8, 1.25) * rng.normal(1, 0.02, 3) + rng.uniform(-10, 25)
     return np.clip(colour, 0, 255).astype(np.uint8)

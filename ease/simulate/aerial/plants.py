@@ -16,9 +16,9 @@ _AUTUMN = [(150, 128, 58), (134, 88, 52), (88, 58, 62)]
 _BARK = [(104, 92, 78), (128, 120, 110), (84, 76, 66)]
 # Crown radius in metres is the first number plus the second times the height.
 _SPREAD: dict[Form, tuple[float, float]] = {
-    "conifer": (0.85, 0.08),
-    "pine": (0.8, 0.13),
-    "broadleaf": (0.9, 0.21),
+    "conifer": (1.2, 0.08),
+    "pine": (1.1, 0.115),
+    "broadleaf": (1.2, 0.22),
     "column": (0.4, 0.08),
     "snag": (0.5, 0.045),
 }
@@ -39,13 +39,14 @@ class Species(NamedTuple):
 
 def species(site: Site, form: Form, leaf_off: bool = False) -> Species:
     rng = site.rng
-    palette, density = _NEEDLES, rng.uniform(0.9, 3)
+    palette, density = _NEEDLES, rng.uniform(0.8, 3)
     if form == "snag" or (leaf_off and form == "broadleaf"):
         palette, density = _BARK, rng.uniform(0.15, 0.55)
     elif form == "broadleaf":
         palette = _AUTUMN if rng.random() < 0.08 else _LEAVES
-    low, high = {"pine": (0.3, 0.55), "broadleaf": (0.5, 0.85)}.get(form, (0.6, 0.95))
-    shape = rng.uniform(0.78, 1.3), rng.uniform(low, high), rng.uniform(0.45, 1)
+        density = rng.lognormal(0, 0.55)
+    low, high = {"pine": (0.35, 0.7), "broadleaf": (0.5, 0.85)}.get(form, (0.62, 1.0))
+    shape = rng.uniform(0.78, 1.3), rng.uniform(low, high), rng.uniform(0.3, 0.9)
     return Species(form, site.pick(palette), density, *shape)
 
 
@@ -53,21 +54,23 @@ def _whorls(
     rng: np.random.Generator, radius: float, depth: float, taper: float
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Clump centres below a conifer's tip, with their radii and half heights."""
-    count = int((8 + depth * rng.uniform(2.2, 4.5)) * (0.7 + 0.12 * radius))
-    tiers = max(depth / rng.uniform(0.5, 1.8), 5)
-    down = np.minimum(np.ceil(rng.random(count) * tiers) / tiers, 1)
+    count = int((8 + depth * rng.uniform(1.5, 3.8)) * (0.7 + 0.12 * radius))
+    tiers = rng.random(int(depth * rng.uniform(0.7, 3)) + 5)
+    down = np.where(rng.random(count) < 0.5, rng.choice(tiers, count), rng.random(count))
     azimuth = rng.uniform(0, 2 * np.pi, count)
-    widest = rng.uniform(0.6, 0.95)
+    widest = rng.uniform(0.45, 0.95)
     profile = np.minimum((down / widest) ** taper, 1 - 0.45 * (down - widest) / (1 - widest))
-    lopsided = 1 + rng.uniform(0, 0.35) * np.cos(azimuth - rng.uniform(0, 7) - 3 * down)
-    length = radius * profile * lopsided * rng.uniform(0.6, 1.15, count)
+    lopsided = 1 + rng.uniform(0, 0.4) * np.cos(
+        azimuth - rng.uniform(0, 7) - rng.normal(0, 5) * down
+    )
+    length = radius * profile * lopsided * rng.uniform(0.55, 1.2, count)
     reach = length * np.array([[0.3], [0.6], [0.87]])
-    z = -depth * down + reach * rng.normal(rng.uniform(-0.45, 0.15), 0.12, count)
+    z = -depth * down + reach * rng.normal(rng.uniform(-0.35, 0.15), 0.15, count)
     centres = np.stack([reach * np.cos(azimuth), reach * np.sin(azimuth), z], -1).reshape(-1, 3)
     centres += rng.normal(0, 0.1, centres.shape)
-    sizes = np.tile(0.22 + 0.15 * length, 3) * rng.uniform(0.7, 1.3, 3 * count)
-    centres[0], sizes[0] = (0, 0, -0.3), 0.4  # the leading shoot
-    return centres, sizes, 0.15 + 0.35 * sizes
+    sizes = np.tile(0.32 + 0.17 * length, 3) * rng.uniform(0.7, 1.3, 3 * count)
+    centres[0], sizes[0] = (0, 0, -0.3), 0.5  # the leading shoot
+    return centres, sizes, 0.15 + rng.uniform(0.25, 0.7) * sizes
 
 
 def _lobes(
@@ -86,7 +89,7 @@ def _lobes(
     twigs *= lobe / np.linalg.norm(twigs, axis=2, keepdims=True)
     twigs *= rng.uniform(0.5, 1.05, (*twigs.shape[:2], 1))
     centres = (ends[:, None] + twigs).reshape(-1, 3) * (radius, radius, depth / 1.7)
-    sizes = (0.3 + 0.075 * radius) * rng.uniform(0.65, 1.35, len(centres))
+    sizes = (0.35 + 0.08 * radius) * rng.uniform(0.65, 1.35, len(centres))
     centres[:, 2] -= (centres[:, 2] + 0.75 * sizes).max()
     return centres, sizes, 0.75 * sizes
 
@@ -95,17 +98,19 @@ def tree(site: Site, kind: Species, x: float, y: float, height: float, radius: f
     rng, owner = site.rng, site.new(TREE)
     depth = height * min(kind.crown_share * rng.uniform(0.8, 1.2), 0.95)
     if kind.form in ("conifer", "snag"):
-        centres, sizes, heights = _whorls(rng, radius, depth, kind.taper * rng.uniform(0.85, 1.15))
+        age = rng.uniform(0.8, 1.3) - height / 140  # old conifers lose their spires
+        centres, sizes, heights = _whorls(rng, radius, depth, kind.taper * age)
     else:
         centres, sizes, heights = _lobes(rng, radius, min(depth, 3 * radius + 0.3 * depth))
     lean = np.append(rng.normal(0, 0.05 if kind.form == "broadleaf" else 0.025, 2), 0)
     foot = np.array([x, y, site.ground(x, y)])
     centres[:, 2] += height
     centres += foot + centres[:, 2:] * lean
-    colour, density = kind.colour * rng.normal(1, 0.06, 3), kind.density * rng.uniform(0.7, 1.4)
+    colour = kind.colour * rng.normal(rng.normal(1, 0.08), 0.025, 3)
+    density = kind.density * rng.uniform(0.7, 1.4)
     site.puff(owner, centres, sizes, heights, density, colour)
     stem = height * np.array([0.08, 0.25, 0.42, 0.6, 0.75])
-    girth = 0.07 + 0.012 * (height - stem)
+    girth = 0.04 + 0.009 * (height - stem)
     site.puff(
         owner, foot + np.outer(stem, lean + np.eye(3)[2]), girth, height / 8, OPAQUE, _BARK[0]
     )
@@ -113,9 +118,11 @@ def tree(site: Site, kind: Species, x: float, y: float, height: float, radius: f
 
 def shrub(site: Site, x: float, y: float, height: float) -> None:
     rng = site.rng
-    centres, sizes, heights = _lobes(rng, height * rng.uniform(0.4, 0.9) + 0.2, 0.8 * height)
+    owner, radius = site.new(SHRUB), height * rng.uniform(0.45, 1.1) + 0.2
+    centres, sizes, heights = _lobes(rng, radius, 0.8 * height)
     centres += (x, y, site.ground(x, y) + height)
-    site.puff(site.new(SHRUB), centres, sizes, heights, rng.uniform(1, 4), site.pick(_LEAVES))
+    site.puff(owner, centres, sizes, heights, rng.uniform(1.5, 6), site.pick(_LEAVES))
+    site.join(owner, Plot(x, y, rng.uniform(0, math.pi), 1.5 * radius, 1.5 * radius))
 
 
 def hedge(site: Site, line: Plot) -> None:
@@ -154,7 +161,7 @@ def stand(site: Site, mix: list[Species], heights: np.ndarray, spacing: float, g
             height = min(height, rng.uniform(28, 38))
         radius = kind.radius(height) * rng.uniform(0.8, 1.2)
         # A much smaller tree can live under a tall one's crown.
-        room = (radii + radius) * np.where(tops > 2.5 * height, 0.6 * spacing, spacing)
+        room = (radii + radius) * np.where(tops > 2 * height, 0.75 * spacing, spacing)
         if (np.hypot(xs - x, ys - y) < room)[:planted].any():
             continue
         xs[planted], ys[planted], radii[planted], tops[planted] = x, y, radius, height
@@ -163,6 +170,8 @@ def stand(site: Site, mix: list[Species], heights: np.ndarray, spacing: float, g
 
 
 def undergrowth(site: Site, count: int) -> None:
-    for x, y in site.rng.uniform(-26, 26, (count, 2)):
+    """Shrubs, alone and in thickets."""
+    thickets = site.rng.uniform(-26, 26, (count // 2 + 1, 2))
+    for x, y in site.rng.normal(site.rng.choice(thickets, count), 2):
         if site.is_free(x, y):
-            shrub(site, x, y, site.rng.uniform(0.6, 2.2))
+            shrub(site, x, y, site.rng.uniform(0.7, 2.4))

@@ -26,6 +26,17 @@ class Hits(NamedTuple):
     surface: np.ndarray  # [rays, slots + 1]: rows of the World's tables
 
 
+class _Rays(NamedTuple):
+    starts: np.ndarray
+    order: np.ndarray  # ray numbers, bin after bin
+    first: np.ndarray  # where each bin starts in `order`
+    sx: float
+    sy: float
+    onward: float
+    z: np.ndarray  # this and `surface` are filled in as Hits describes
+    surface: np.ndarray
+
+
 class World:
     """A finished site as arrays. Surfaces are the ground, each block's top and side, then puffs."""
 
@@ -57,9 +68,9 @@ class World:
         z, surface = np.full(shape, NOTHING, np.float32), np.zeros(shape, np.int32)
         height, (sx, sy) = self.terrain.height, slant
         _hit_ground(height, height.min(), height.max(), starts, sx, sy, z)
-        rays = (starts, order, first, sx, sy, float(onward), z, surface)
-        _hit_blocks(rng, self.blocks, *rays)
-        _hit_puffs(rng, self.puffs, 2 * len(self.blocks) + 1, float(leafiness), *rays)
+        rays = _Rays(starts, order, first, sx, sy, float(onward), z, surface)
+        _hit_blocks(rng, self.blocks, rays)
+        _hit_puffs(rng, self.puffs, 2 * len(self.blocks) + 1, float(leafiness), rays)
         z[z < z[:, -1:]] = NOTHING
         return Hits(z, surface)
 
@@ -138,18 +149,8 @@ def _enter_block(block: np.ndarray, u: float, v: float, du: float, dv: float) ->
 
 
 @njit(cache=True, nogil=True)
-def _hit_blocks(
-    rng: np.random.Generator,
-    blocks: np.ndarray,
-    starts: np.ndarray,
-    order: np.ndarray,
-    first: np.ndarray,
-    sx: float,
-    sy: float,
-    onward: float,
-    z: np.ndarray,
-    surface: np.ndarray,
-) -> None:
+def _hit_blocks(rng: np.random.Generator, blocks: np.ndarray, rays: _Rays) -> None:
+    starts, order, first, sx, sy, onward, z, surface = rays
     for index in range(len(blocks)):
         block = blocks[index]
         cos, sin = math.cos(block[2]), math.sin(block[2])
@@ -172,19 +173,9 @@ def _hit_blocks(
 
 @njit(cache=True, nogil=True)
 def _hit_puffs(
-    rng: np.random.Generator,
-    puffs: np.ndarray,
-    first_surface: int,
-    leafiness: float,
-    starts: np.ndarray,
-    order: np.ndarray,
-    first: np.ndarray,
-    sx: float,
-    sy: float,
-    onward: float,
-    z: np.ndarray,
-    surface: np.ndarray,
+    rng: np.random.Generator, puffs: np.ndarray, first_surface: int, leafiness: float, rays: _Rays
 ) -> None:
+    starts, order, first, sx, sy, onward, z, surface = rays
     for index in range(len(puffs)):
         cx, cy, cz = puffs[index, 0], puffs[index, 1], puffs[index, 2]
         radius, half_height, density = puffs[index, 3], puffs[index, 4], puffs[index, 5]

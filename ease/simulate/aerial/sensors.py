@@ -42,11 +42,11 @@ def _pulses(
 ) -> np.ndarray:
     """Scan lines across a flight along `angle`: parallel, zigzag or curved, and unevenly spaced."""
     radius = float(np.linalg.norm(high - low)) / 2
-    line_gap = np.sqrt(np.exp(rng.uniform(-0.3, 1.3)) / density)
+    line_gap = np.sqrt(np.exp(rng.uniform(-0.2, 0.9)) / density)
     lines = np.arange(-radius, radius, line_gap)
     wobble = rng.uniform(0, 0.3) * np.sin(lines / rng.uniform(1, 5) + rng.uniform(0, 6))
     lines += line_gap * (wobble.cumsum() + rng.normal(0, 0.05, len(lines)))
-    lines[::2] += line_gap * rng.choice([0, rng.uniform(0, 0.8)])
+    lines[::2] += line_gap * rng.choice([0, rng.uniform(0, 0.5)])
     step = 1 / (density * line_gap)
     across = np.arange(-radius, radius, step) + step * rng.random((len(lines), 1))
     along = lines[:, None] + rng.choice([0, 0.002]) * across**2
@@ -70,12 +70,14 @@ def echoes(hits: Hits, dead_zone: float, most: int) -> tuple[np.ndarray, np.ndar
     return rays, slots
 
 
-def _strips(world: World, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+def _strips(
+    world: World, rng: np.random.Generator, density: float
+) -> tuple[np.ndarray, np.ndarray]:
     """The points of one to three overlapping flight strips, and the surface of each."""
-    density = float(np.clip(rng.lognormal(np.log(7.5), 0.7), 2, 40))
     count = min(int(rng.choice([1, 2, 3], p=[0.4, 0.4, 0.2])), int(density / 1.5))
-    angle, widest = rng.uniform(0, np.pi), rng.uniform(0.15, 0.5)
-    onward, dead_zone, most = rng.uniform(0.55, 0.88), rng.uniform(0.5, 2.2), rng.integers(4, 7)
+    angle, widest = rng.uniform(0, np.pi), rng.uniform(0.12, 0.45)
+    onward, dead_zone = rng.uniform(0.5, 0.85), rng.uniform(0.6, 2.4)
+    most = int(rng.integers(4, 7))
     if rng.random() < 0.06:  # an instrument that records one return
         onward = 0
     points, surfaces = [], []
@@ -100,7 +102,7 @@ def _return_chance(site: Site, world: World) -> np.ndarray:
     """Per surface. Facades are met at a glancing angle, and glass and black paint echo weakly."""
     rng = site.rng
     dark = (rng.random(len(world.owner)) < 0.03) | (world.colour.sum(1) < 110)
-    chance = np.where(dark & ~world.is_puff, rng.uniform(0.3, 1), 1)
+    chance = np.where(dark & ~world.is_puff, rng.uniform(0.15, 1), 1)
     is_building = np.array(site.labels)[world.owner] == BUILDING
     chance[world.is_side & is_building] = np.clip(rng.uniform(-0.1, 1.5), 0, 1)
     return chance
@@ -109,13 +111,16 @@ def _return_chance(site: Site, world: World) -> np.ndarray:
 def lidar(site: Site) -> Scan:
     """A laser scan, coloured from an orthophoto that does not quite line up with it."""
     world, rng = World(site), site.rng
-    xyz, surface = _strips(world, rng)
+    usual = 11 if BUILDING in site.labels else 5  # pulses per m²: towns are flown more densely
+    xyz, surface = _strips(world, rng, float(np.clip(rng.lognormal(np.log(usual), 0.7), 2, 40)))
     cells, on_ground = (cell_of(xyz[:, 0]), cell_of(xyz[:, 1])), surface == 0
     xyz[:, 2] += on_ground * world.terrain.growth[cells] * rng.random(len(xyz)) ** 2
     chance = np.where(on_ground, world.terrain.echo[cells], _return_chance(site, world)[surface])
     kept = rng.random(len(xyz)) < chance * rng.uniform(0.93, 1)
     xyz, owner = xyz[kept], world.owner[surface[kept]]
-    xyz += rng.standard_normal(xyz.shape) * rng.uniform(0.015, 0.06) * (1.4, 1.4, 1)
+    # An echo from foliage is placed on the beam's axis, wherever in the beam the leaves were.
+    error = rng.uniform(0.015, 0.06) + rng.uniform(0.02, 0.12) * world.is_puff[surface[kept], None]
+    xyz += rng.standard_normal(xyz.shape) * error * (1.4, 1.4, 1)
     if rng.random() < 0.15:  # birds, dust and echoes that took a detour
         strays = rng.integers(len(xyz), size=rng.integers(1, 8))
         xyz[strays, 2] += rng.normal(3, 12, len(strays))

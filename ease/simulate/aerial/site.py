@@ -112,9 +112,13 @@ class Site:
             self.terrain.colour[cells] = (brightness / brightness.mean()) ** 0.4 * colour
             self.terrain.growth[cells] = growth
 
-    def pick(self, palette: Sequence[Colour], spread: float = 5) -> np.ndarray:
+    def count(self, low: int, high: int) -> int:
+        """A random whole number from `low` up to, but not including, `high`."""
+        return int(self.rng.integers(low, high))
+
+    def pick(self, palette: Sequence[Colour], spread: float = 3.5) -> np.ndarray:
         """A colour near one of these."""
-        colour = palette[self.rng.integers(len(palette))]
+        colour = palette[self.count(0, len(palette))]
         return self.rng.normal(0, spread, 3) + np.multiply(colour, self.rng.uniform(0.8, 1.15))
 
     def block(

@@ -58,7 +58,7 @@ def _relief(rng: np.random.Generator, wildness: float) -> np.ndarray:
     height = slope * _across(rng, 2)
     for wavelength, size in ((22, 1.6), (7, 0.35), (2, 0.08)):
         height += size * (0.1 + wildness) * rng.random() * noise(rng, wavelength)
-    if slope > 0.06 and rng.random() < 0.2:
+    if slope > 0.06 and rng.random() < 0.25 - 0.2 * wildness:
         rise = rng.uniform(1, 3)
         level, rest = np.divmod(height / rise, 1)
         height = rise * (level + np.minimum(rest / rng.uniform(0.05, 0.4), 1))
@@ -74,13 +74,13 @@ def _relief(rng: np.random.Generator, wildness: float) -> np.ndarray:
 
 def make_terrain(rng: np.random.Generator, wildness: float) -> Terrain:
     """Ground that is steeper, rougher and more overgrown as `wildness` goes from 0 to 1."""
-    first, second = _COVERS[rng.integers(len(_COVERS), size=2)] + rng.normal(0, 6, (2, 3))
+    first, second = _COVERS[rng.integers(len(_COVERS), size=2)] + rng.normal(0, 4, (2, 3))
     mix = np.clip(0.4 + 0.5 * noise(rng, 9) + 0.3 * noise(rng, 2), 0, 1)[..., None]
     colour = (first + mix * (second - first)) * (1 + 0.06 * noise(rng, 1))[..., None]
     patches = np.maximum(noise(rng, 5) + 0.5 * noise(rng, 1.5) + rng.uniform(-1, 0.7), 0)
-    growth = np.minimum(patches * rng.exponential(0.08 + 0.15 * wildness), 0.9)
+    growth = np.minimum(patches * rng.exponential(0.06 + 0.05 * wildness), 0.9)
     terrain = Terrain(_relief(rng, wildness), colour, growth, np.ones((SIDE, SIDE)))
-    if rng.random() < 0.08:
+    if rng.random() < 0.05:
         _flood(terrain, rng)
     return terrain
 

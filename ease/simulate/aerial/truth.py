@@ -4,7 +4,7 @@ import numpy as np
 from scipy import ndimage
 
 from ease.simulate.aerial.site import CLASSES, SHRUB, TREE, Site
-from ease.simulate.aerial.terrain import SIDE, cell_of
+from ease.simulate.aerial.terrain import AXIS, SIDE, TILE, cell_of
 from ease.types import BACKGROUND, UNSCORED
 
 MIN_POINTS = 8
@@ -14,15 +14,17 @@ _MIN_OPEN_SKY = 0.35  # the share of a plant's outline that nothing else may cov
 def _join_touching(site: Site) -> np.ndarray:
     """For each owner, the one that stands for all those attached to it."""
     leader = np.arange(len(site.labels))
+    scanned = np.abs(AXIS) <= TILE  # a link outside the tile cannot be seen, so does not count
     for label in {site.labels[owner] for owner, _ in site.footprints}:
-        footprints = [(o, c) for o, c in site.footprints if site.labels[o] == label and len(c[0])]
+        footprints = [(o, cells) for o, cells in site.footprints if site.labels[o] == label]
         covered = np.zeros((SIDE, SIDE), bool)
         for _, cells in footprints:
             covered[cells] = True
-        patches, _ = ndimage.label(covered, np.ones((3, 3)))
+        patches, _ = ndimage.label(covered & np.outer(scanned, scanned), np.ones((3, 3)))
         first_owner: dict[int, int] = {}
-        for owner, (columns, rows) in footprints:
-            leader[owner] = first_owner.setdefault(patches[columns[0], rows[0]], owner)
+        for owner, cells in footprints:
+            if patch := patches[cells].max(initial=0):
+                leader[owner] = first_owner.setdefault(patch, owner)
     return leader
 
 
