@@ -14,3 +14,4 @@ Units = Annotated[
     str | None,
     typer.Option(help="m, cm, mm, ft or us-ft. By default the CRS decides, or else it is metres."),
 ]
+WorkerCount = Annotated[int | None, typer.Option(min=1, help="Processes; by default one per core.")]

@@ -1,0 +1,1 @@
+"""The four benchmarks of the paper, read from their downloads."""

@@ -1,0 +1,87 @@
+"""Work that runs in several processes, and is not done again while its inputs stay the same."""
+
+import hashlib
+import multiprocessing
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor, as_completed
+from concurrent.futures.process import BrokenProcessPool
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Generic, TypeVar
+
+import msgspec
+
+from ease.datasets.info import FORMAT_VERSION
+from ease.errors import EaseError
+from ease.files import write_bytes
+from ease.progress import Progress
+
+Result = TypeVar("Result")
+
+
+def fingerprint(files: Sequence[Path], *options: object) -> str:
+    """Changes when one of the files or options does."""
+    stamps = [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files]
+    return hashlib.sha256(repr((FORMAT_VERSION, stamps, options)).encode()).hexdigest()
+
+
+@dataclass(frozen=True)
+class Job(Generic[Result]):
+    """Picklable work whose result is kept in a receipt file."""
+
+    work: Callable[[], Result]
+    receipt: Path
+    fingerprint: str
+
+    def __call__(self) -> Result:
+        self.receipt.unlink(missing_ok=True)
+        result = self.work()
+        write_bytes(self.receipt, msgspec.json.encode((self.fingerprint, result)))
+        return result
+
+    def earlier_result(self, result_type: type[Result]) -> Result | None:
+        try:
+            made_from, result = msgspec.json.decode(self.receipt.read_bytes())
+            return msgspec.convert(result, result_type) if made_from == self.fingerprint else None
+        except (FileNotFoundError, msgspec.DecodeError):
+            return None
+
+
+@dataclass(frozen=True)
+class Workers:
+    count: int | None  # None for one per core
+    progress: Progress
+
+    def finish(
+        self, label: str, jobs: Sequence[Callable[[], Result]], known: Sequence[Result | None]
+    ) -> list[Result]:
+        """Every job's result, in order, running only those whose result is not `known`."""
+        results = {index: result for index, result in enumerate(known) if result is not None}
+        waiting = {index: job for index, job in enumerate(jobs) if index not in results}
+        with self.progress.task(label, len(waiting)) as task:
+            for index, result in self._run(waiting):
+                results[index] = result
+                task.advance()
+        return [results[index] for index in range(len(jobs))]
+
+    def _run(self, jobs: dict[int, Callable[[], Result]]) -> Iterator[tuple[int, Result]]:
+        processes = min(self.count or core_count(), len(jobs))
+        if processes <= 1:
+            yield from ((index, job()) for index, job in jobs.items())
+            return
+        pool = ProcessPoolExecutor(processes, multiprocessing.get_context("spawn"))
+        try:
+            futures = {pool.submit(job): index for index, job in jobs.items()}
+            yield from ((futures[future], future.result()) for future in as_completed(futures))
+        except BrokenProcessPool:
+            raise EaseError(
+                "A worker was killed, probably for lack of memory; "
+                "run the command again with fewer --workers to continue."
+            ) from None
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
+def core_count() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -1,0 +1,1 @@
+"""Datasets made from the user's own labelled PLY and LAS/LAZ files."""

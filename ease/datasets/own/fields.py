@@ -1,0 +1,111 @@
+"""Reading ground truth from the fields of a user's file."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from ease.datasets.labels import renumbered
+from ease.errors import EaseError
+from ease.io import CloudFile, open_cloud, read_cloud
+from ease.types import BACKGROUND, UNSCORED, Scene
+
+_MIXED_SHARE = 0.2  # of an object's points; fewer in another class are taken as slips
+
+
+@dataclass(frozen=True)
+class LabelFields:
+    """Where a file keeps its labels, and how they are written."""
+
+    instance: str
+    classes: str | None = None
+    background: tuple[float, ...] = ()  # instance values besides -1, NaN and the no-data value
+    unscored: tuple[float, ...] = ()  # instance values besides -2
+    ids_per_class: bool = False  # instance numbers start again in each class
+
+
+@dataclass(frozen=True)
+class LabelledFile:
+    scene: Scene  # its `label` holds the class field's own values
+    rows: np.ndarray  # of the file; those without a position are not in the scene
+    ids: np.ndarray  # what the file calls each instance
+    mixed: np.ndarray  # bool per instance: many of its points had another class
+
+
+def read_labelled(path: Path, fields: LabelFields, up: str, units: str | None) -> LabelledFile:
+    source = open_cloud(path)
+    values = source.read_fields(*filter(None, (fields.instance, fields.classes)))
+    cloud = read_cloud(source, up, units)
+    rows = np.flatnonzero(np.isfinite(cloud.xyz).all(axis=1))
+    cloud = replace(cloud.take(rows), normals=None)
+    ids, instance = _instances(source, fields, values[fields.instance][rows])
+    if fields.classes is None:
+        return LabelledFile(
+            Scene(cloud, instance, instance.clip(max=0)), rows, ids, np.zeros(len(ids), bool)
+        )
+    label = _class_values(source, fields.classes, values[fields.classes][rows])
+    inside = instance >= 0
+    pairs, pair, sizes = np.unique(
+        instance[inside].astype(np.int64) << 32 | label[inside] - UNSCORED,
+        return_inverse=True,
+        return_counts=True,
+    )
+    owners, pair_labels = pairs >> 32, (pairs & 0xFFFFFFFF) + UNSCORED
+    if fields.ids_per_class:
+        ids, owners, instance[inside] = ids[owners], np.arange(len(pairs)), pair
+    by_size = np.lexsort((sizes, owners))
+    largest = by_size[np.flatnonzero(np.diff(owners[by_size], append=-1))]
+    mixed = sizes[largest] < (1 - _MIXED_SHARE) * np.bincount(owners, sizes)
+    classes = pair_labels[largest]
+    label[inside] = np.where(classes < 0, UNSCORED, classes)[instance[inside]]
+    unscored = (instance == UNSCORED) | (label == UNSCORED)
+    instance[unscored] = label[unscored] = UNSCORED
+    kept = classes >= 0
+    return LabelledFile(Scene(cloud, renumbered(instance), label), rows, ids[kept], mixed[kept])
+
+
+def _instances(
+    source: CloudFile, fields: LabelFields, values: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    ids, index = np.unique(values, return_inverse=True)
+    background = _among(ids, fields.background)
+    unscored = _among(ids, fields.unscored) | (ids == UNSCORED) & ~background
+    background |= (ids == BACKGROUND) | _is_missing(source, fields.instance, ids)
+    objects = ~(background | unscored)
+    _require_whole(source, fields.instance, ids[objects])
+    if (ids[objects] < 0).any():
+        value = f"{ids[objects][0]:.10g}"
+        raise EaseError(
+            f"{source.path}: {fields.instance} holds {value}; say what that means with "
+            f"--background {value} (no object) or --unscored {value} (not known)."
+        )
+    numbers = np.select([unscored, background], [UNSCORED, BACKGROUND], np.cumsum(objects) - 1)
+    return ids[objects], numbers.astype(np.int32)[index]
+
+
+def _class_values(source: CloudFile, name: str, values: np.ndarray) -> np.ndarray:
+    codes, index = np.unique(values, return_inverse=True)
+    none = _is_missing(source, name, codes) | (codes < 0)
+    _require_whole(source, name, codes[~none])
+    if codes[~none].max(initial=0) > np.iinfo(np.uint16).max:
+        raise EaseError(f"{source.path}: {name} holds values above 65535; check --class-field.")
+    label = np.where(none, BACKGROUND, codes.astype(np.float64))
+    return np.where(codes == UNSCORED, UNSCORED, label).astype(np.int32)[index]
+
+
+def _is_missing(source: CloudFile, name: str, values: np.ndarray) -> np.ndarray:
+    no_data = source.no_data(name)
+    return _among(values, (np.nan,) if no_data is None else (np.nan, no_data))
+
+
+def _among(values: np.ndarray, markers: tuple[float, ...]) -> np.ndarray:
+    return np.isin(values, markers) | (np.isnan(values) & np.isnan(markers).any())
+
+
+def _require_whole(source: CloudFile, name: str, values: np.ndarray) -> None:
+    fractions = values[~np.isfinite(values) | (values != np.round(values))]
+    if len(fractions):
+        raise EaseError(
+            f"{source.path}: {name} holds {fractions[0]:g}, but labels are whole numbers; "
+            f"choose among {', '.join(source.field_names)}."
+        )

@@ -1,0 +1,100 @@
+"""Survey the user's files, settle the classes and settings, then store the scenes."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from ease.datasets.build import Note, Source, build_dataset
+from ease.datasets.info import DatasetInfo
+from ease.datasets.jobs import Job, Workers, fingerprint
+from ease.datasets.own import survey
+from ease.datasets.own.fields import LabelFields, read_labelled
+from ease.datasets.own.folder import SourceFile, find_class_names, find_files
+from ease.datasets.store import Dataset
+from ease.errors import EaseError
+from ease.io import open_cloud
+from ease.metrics.scoring import Scoring
+from ease.types import BACKGROUND, UNSCORED, Scene
+
+_MOST_CLASSES = 1000
+
+
+def prepare_own(
+    folder: Path, source: Path, fields: LabelFields, up: str, units: str | None, workers: Workers
+) -> Dataset:
+    files = find_files(source, workers.progress)
+    names = find_class_names(source)
+    jobs = [
+        Job(
+            partial(survey.survey, file.path, fields, up, units),
+            folder / "surveys" / f"{file.name}.json",
+            fingerprint([file.path], fields, up, units),
+        )
+        for file in files
+    ]
+    surveys = workers.finish("Reading", jobs, [job.earlier_result(survey.Survey) for job in jobs])
+    survey.refuse_doubtful_labels(surveys, fields)
+    if fields.classes is None:
+        if names and len(names) > 1:
+            workers.progress.note("Without --class-field, classes.txt is not used.")
+        names = {0: next(iter(names.values())) if names and len(names) == 1 else "object"}
+    elif names is None:
+        workers.progress.note("Classes are named by number; a classes.txt would give them names.")
+    classes, kinds = _classes_and_kinds(files, surveys, names)
+    upright = up != "auto" or survey.is_upright(surveys)
+    info = DatasetInfo(
+        name=folder.name,
+        classes=tuple(classes.values()),
+        background_kinds=tuple(kinds.values()),
+        voxel_size=survey.voxel_size(surveys),
+        upright=upright,
+        recipe="fast",
+        scoring=Scoring(survey.min_points(surveys)),
+    )
+    options = (fields, up if upright else "z", units, tuple(classes), tuple(kinds))
+    sources = [
+        Source(file.name, file.split, partial(_read, file.path, *options), [file.path], options)
+        for file in files
+    ]
+    return build_dataset(folder, info, sources, workers)
+
+
+def _classes_and_kinds(
+    files: Sequence[SourceFile], surveys: Sequence[survey.Survey], names: dict[int, str] | None
+) -> tuple[dict[int, str], dict[int, str]]:
+    """Names by field value. A class that has points but never an object is a kind of background."""
+    of_objects = {value for each in surveys for value in each.object_classes}
+    of_background = {value for each in surveys for value in each.background_classes if value >= 0}
+    if names is None:
+        names = {value: f"class {value}" for value in sorted(of_objects | of_background)}
+    if len(names) > _MOST_CLASSES:
+        raise EaseError(f"There are more than {_MOST_CLASSES} classes; check --class-field.")
+    for file, each in zip(files, surveys, strict=True):
+        if unnamed := set(each.object_classes) - set(names):
+            raise EaseError(
+                f"{file.path} has class {min(unnamed)}, which classes.txt does not name; its lines "
+                "count from 0, unless each starts with its number, as in `5 tree`."
+            )
+    kinds = {value: names[value] for value in names if value in of_background - of_objects}
+    return {value: names[value] for value in names if value not in kinds}, kinds
+
+
+def _read(
+    path: Path,
+    fields: LabelFields,
+    up: str,
+    units: str | None,
+    classes: tuple[int, ...],
+    kinds: tuple[int, ...],
+    note: Note,
+) -> Scene:
+    scene = read_labelled(path, fields, up, units).scene
+    if lost := open_cloud(path).count - len(scene.cloud):
+        note(f"{path}: left out {lost} points that have no position.")
+    label = np.where(scene.instance == UNSCORED, UNSCORED, BACKGROUND).astype(np.int32)
+    for index, value in enumerate(classes + kinds):
+        label[(scene.label == value) & ((scene.instance >= 0) == (index < len(classes)))] = index
+    return replace(scene, label=label)

@@ -1,0 +1,44 @@
+"""Prepare a dataset of whichever kind its name says."""
+
+from pathlib import Path
+
+from ease.datasets.benchmarks.catalogue import BENCHMARKS, prepare_benchmark
+from ease.datasets.jobs import Workers
+from ease.datasets.own.fields import LabelFields
+from ease.datasets.own.prepare import prepare_own
+from ease.datasets.simulated import DEFAULT_SCENES, SIMULATED, prepare_simulated
+from ease.datasets.store import Dataset, dataset_folder
+from ease.errors import EaseError
+
+_NO_FIELDS = LabelFields("")
+
+
+def prepare_dataset(
+    data: Path,
+    name: str,
+    workers: Workers,
+    source: Path | None = None,
+    fields: LabelFields = _NO_FIELDS,
+    up: str = "auto",
+    units: str | None = None,
+    scenes: int | None = None,
+    seed: int | None = None,
+) -> Dataset:
+    folder = dataset_folder(data, name)
+    known = [*BENCHMARKS, *SIMULATED]
+    if name in known and (fields != _NO_FIELDS or up != "auto" or units):
+        raise EaseError(f"{name} has its own labels and frame; give your own files another name.")
+    if name in SIMULATED:
+        if source:
+            raise EaseError(f"{name} is simulated; leave out --source.")
+        return prepare_simulated(folder, scenes or DEFAULT_SCENES, seed or 0, workers)
+    if scenes is not None or seed is not None:
+        raise EaseError(f"--scenes and --seed are for {' and '.join(SIMULATED)}; leave them out.")
+    if name in BENCHMARKS:
+        return prepare_benchmark(folder, BENCHMARKS[name], source, workers)
+    if not fields.instance:
+        raise EaseError(
+            f"{name} is not one of {', '.join(known)}; for your own files, "
+            "give --source DIR and --instance-field FIELD."
+        )
+    return prepare_own(folder, source or data / "raw" / name, fields, up, units, workers)

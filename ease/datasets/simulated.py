@@ -1,0 +1,60 @@
+"""Datasets of simulated scans, which the embedded models are trained on."""
+
+from functools import partial
+from importlib import import_module
+from pathlib import Path
+from types import ModuleType
+
+from msgspec.structs import replace
+
+from ease.datasets.build import Note, Source, build_dataset
+from ease.datasets.info import DatasetInfo
+from ease.datasets.jobs import Workers
+from ease.datasets.store import Dataset
+from ease.errors import EaseError
+from ease.metrics.scoring import Scoring
+from ease.types import Scene
+
+DEFAULT_SCENES = 1000
+SEED_STRIDE = 1_000_000  # scene i of seed s is simulated from s * SEED_STRIDE + i
+_VAL_EVERY, _MOST_VAL = 20, 40
+
+SIMULATED = {
+    "sim-indoor": DatasetInfo(name="sim-indoor", classes=(), voxel_size=0.05, recipe="indoor"),
+    "sim-aerial": DatasetInfo(
+        name="sim-aerial", classes=(), voxel_size=0.5, recipe="aerial", scoring=Scoring(10)
+    ),
+}
+
+
+def prepare_simulated(folder: Path, scenes: int, seed: int, workers: Workers) -> Dataset:
+    """Simulate the dataset that `folder` is named after. More `scenes` extend an earlier run."""
+    if scenes > SEED_STRIDE:
+        raise EaseError(f"One seed gives at most {SEED_STRIDE:,} scenes; ask for fewer.")
+    blank = SIMULATED[folder.name]
+    simulator = _simulator(blank.recipe)
+    info = replace(blank, classes=simulator.CLASSES, background_kinds=simulator.BACKGROUND_KINDS)
+    sources = [
+        Source(
+            name=f"{index:06d}",
+            split="val" if index % _VAL_EVERY == 1 and index < _VAL_EVERY * _MOST_VAL else "train",
+            read=partial(_simulate, info.recipe, seed * SEED_STRIDE + index),
+            options=seed,
+        )
+        for index in range(scenes)
+    ]
+    return build_dataset(folder, info, sources, workers)
+
+
+def _simulator(kind: str) -> ModuleType:
+    try:
+        return import_module(f"ease.simulate.{kind}")
+    except ModuleNotFoundError as error:
+        raise EaseError(
+            f"Simulating scans needs {error.name}; in the project's folder, "
+            'run `pip install ".[sim]"`.'
+        ) from None
+
+
+def _simulate(kind: str, seed: int, note: Note) -> Scene:
+    return _simulator(kind).simulate(seed)

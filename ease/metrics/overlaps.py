@@ -1,0 +1,101 @@
+"""All that the metrics need to know about one scene, small enough to keep and to send."""
+
+import hashlib
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from ease.metrics.scoring import Scoring
+from ease.types import BACKGROUND, UNSCORED, Instances, Scene
+
+
+@dataclass(frozen=True)
+class Overlaps:
+    """How a scene's predictions, in their given order, meet its true objects."""
+
+    truth_classes: np.ndarray  # [objects]
+    truth_sizes: np.ndarray  # [objects]
+    classes: np.ndarray  # [predictions]
+    scores: np.ndarray  # [predictions]
+    sizes: np.ndarray  # [predictions]
+    void: np.ndarray  # [predictions]: points on which nothing is scored
+    repeated: np.ndarray  # bool [predictions]: the same points as a better one of another class
+    pair_prediction: np.ndarray  # [pairs that share points], ascending
+    pair_truth: np.ndarray  # [pairs]
+    pair_points: np.ndarray  # [pairs]
+    pieces: "Overlaps | None" = None  # the same with one prediction per point, for coverage
+
+    @property
+    def pair_iou(self) -> np.ndarray:
+        both = self.sizes[self.pair_prediction] + self.truth_sizes[self.pair_truth]
+        return self.pair_points / (both - self.pair_points)
+
+    @property
+    def pair_agrees(self) -> np.ndarray:
+        return self.classes[self.pair_prediction] == self.truth_classes[self.pair_truth]
+
+    def as_one_class(self) -> Self:
+        """Everything in class 0, with a mask that was offered for several classes kept once."""
+        return replace(
+            self,
+            truth_classes=np.zeros_like(self.truth_classes),
+            classes=np.where(self.repeated, -1, 0),
+        )
+
+
+def find_overlaps(
+    scene: Scene, instances: Instances, scoring: Scoring, min_score: float = 0.0
+) -> Overlaps:
+    """Compare predictions with the truth. Only coverage ignores those under `min_score`."""
+    overlaps = _count(scene, instances, scoring)
+    if not scoring.coverage:
+        return overlaps
+    pieces = _pieces(instances, len(scene.instance), min_score)
+    return replace(overlaps, pieces=_count(scene, pieces, scoring))
+
+
+def _count(scene: Scene, instances: Instances, scoring: Scoring) -> Overlaps:
+    column = scene.instance - UNSCORED  # unscored, background, then the objects
+    column_sizes = np.bincount(column, minlength=2)
+    column_classes = np.zeros(len(column_sizes), np.int32)
+    column_classes[column] = scene.label
+    objects = 2 + np.flatnonzero(column_sizes[2:])
+    shared = np.zeros((len(instances), len(column_sizes)), np.int32)
+    for counts, members in zip(shared, instances, strict=True):
+        counts[:] = np.bincount(column[members], minlength=len(counts))
+    prediction, truth = np.nonzero(shared[:, objects])
+    return Overlaps(
+        truth_classes=column_classes[objects],
+        truth_sizes=column_sizes[objects],
+        classes=instances.classes,
+        scores=instances.scores,
+        sizes=np.diff(instances.offsets),
+        void=shared[:, : 2 if scoring.background_is_void else 1].sum(axis=1),
+        repeated=_repeated(instances),
+        pair_prediction=prediction,
+        pair_truth=truth,
+        pair_points=shared[prediction, objects[truth]],
+    )
+
+
+def _repeated(instances: Instances) -> np.ndarray:
+    digests = [hashlib.sha256(members.tobytes()).digest() for members in instances]
+    best_class: dict[bytes, int] = {}
+    for index in np.argsort(-instances.scores, kind="stable"):
+        best_class.setdefault(digests[index], instances.classes[index])
+    return instances.classes != np.array([best_class[digest] for digest in digests])
+
+
+def _pieces(instances: Instances, point_count: int, min_score: float) -> Instances:
+    """What is left of each prediction when the best score wins every point.
+
+    The scripts behind the published figures count all unclaimed points as one more prediction of
+    class 0, and so does this.
+    """
+    owner = instances.partition(point_count)
+    scores, classes = np.append(instances.scores, 0), np.append(instances.classes, 0)
+    owner[scores[owner] < min_score] = BACKGROUND
+    order = np.argsort(owner, kind="stable").astype(np.int32)
+    kept, starts = np.unique(owner[order], return_index=True)
+    return Instances(order, np.append(starts, point_count), classes[kept], scores[kept])

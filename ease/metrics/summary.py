@@ -1,0 +1,67 @@
+"""A split's scores, in percent."""
+
+from collections.abc import Iterable, Sequence
+
+import msgspec
+import numpy as np
+
+from ease.metrics.average_precision import AP_THRESHOLDS, curves
+from ease.metrics.coverage import Coverage, measure_coverage
+from ease.metrics.overlaps import Overlaps
+from ease.metrics.scoring import Scoring
+
+
+class Precision(msgspec.Struct, frozen=True):
+    """Average precision, or None where there is no ground truth."""
+
+    ap: float | None = None
+    ap50: float | None = None
+    ap25: float | None = None
+
+
+class Summary(msgspec.Struct, frozen=True):
+    mean: Precision  # over the classes that have ground truth
+    any_class: Precision  # with all objects taken as one class
+    classes: dict[str, Precision]
+    groups: dict[str, Precision]
+    coverage: Coverage | None
+
+
+def summarise(scenes: Sequence[Overlaps], class_names: Sequence[str], scoring: Scoring) -> Summary:
+    by_class = _precisions(scenes, len(class_names), scoring.min_points)
+    pieces = [scene.pieces for scene in scenes if scene.pieces is not None]
+    return Summary(
+        mean=_mean(by_class),
+        any_class=_precisions([s.as_one_class() for s in scenes], 1, scoring.min_points)[0],
+        classes=dict(zip(class_names, by_class, strict=True)),
+        groups={name: _mean(by_class[i] for i in group) for name, group in scoring.groups.items()},
+        coverage=measure_coverage(pieces, len(class_names)) if pieces else None,
+    )
+
+
+def mean_of_folds(folds: Sequence[Summary]) -> Summary:
+    """The unweighted mean, which is how 6-fold S3DIS is published."""
+    coverages = [msgspec.structs.astuple(fold.coverage) for fold in folds if fold.coverage]
+    return Summary(
+        mean=_mean(fold.mean for fold in folds),
+        any_class=_mean(fold.any_class for fold in folds),
+        classes={name: _mean(fold.classes[name] for fold in folds) for name in folds[0].classes},
+        groups={name: _mean(fold.groups[name] for fold in folds) for name in folds[0].groups},
+        coverage=Coverage(*np.mean(coverages, axis=0).tolist()) if coverages else None,
+    )
+
+
+def _precisions(scenes: Sequence[Overlaps], class_count: int, min_points: int) -> list[Precision]:
+    by_threshold = [curves(scenes, class_count, t, min_points) for t in (*AP_THRESHOLDS, 0.25)]
+    precisions = []
+    for class_curves in zip(*by_threshold, strict=True):
+        areas = [100 * curve.area for curve in class_curves if curve]
+        precisions.append(
+            Precision(float(np.mean(areas[:-1])), areas[0], areas[-1]) if areas else Precision()
+        )
+    return precisions
+
+
+def _mean(precisions: Iterable[Precision]) -> Precision:
+    known = [msgspec.structs.astuple(each) for each in precisions if each.ap is not None]
+    return Precision(*np.mean(known, axis=0).tolist()) if known else Precision()

@@ -1,0 +1,114 @@
+"""ease prepare"""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from rich.table import Table
+
+from ease_cli.console import TerminalProgress, results
+from ease_cli.options import DEFAULT_DATA, Data, Units, Up, WorkerCount
+
+if TYPE_CHECKING:
+    from ease.datasets.store import Dataset
+
+EXAMPLE = "Example: ease prepare plots --source scans --instance-field treeID --background 0"
+
+_OWN, _SIMULATED = "Your own files", "Simulated scans"
+
+
+def prepare(
+    name: Annotated[
+        str,
+        typer.Argument(
+            help="scannet, scannet200, s3dis, stpls3d, sim-indoor, sim-aerial, "
+            "or any other name for your own files."
+        ),
+    ],
+    source: Annotated[
+        Path | None, typer.Option(help="The download, or your files. By default DATA/raw/NAME.")
+    ] = None,
+    data: Data = DEFAULT_DATA,
+    workers: WorkerCount = None,
+    up: Up = "auto",
+    units: Units = None,
+    instance_field: Annotated[
+        str | None, typer.Option(help="The field that numbers the objects.", rich_help_panel=_OWN)
+    ] = None,
+    class_field: Annotated[
+        str | None, typer.Option(help="The field that holds classes.", rich_help_panel=_OWN)
+    ] = None,
+    background: Annotated[
+        list[float] | None,
+        typer.Option(
+            help="Another instance value, besides -1, for no object.", rich_help_panel=_OWN
+        ),
+    ] = None,
+    unscored: Annotated[
+        list[float] | None,
+        typer.Option(
+            help="Another instance value, besides -2, for not known.", rich_help_panel=_OWN
+        ),
+    ] = None,
+    ids_per_class: Annotated[
+        bool,
+        typer.Option(
+            "--ids-per-class", help="Numbering starts again in each class.", rich_help_panel=_OWN
+        ),
+    ] = False,
+    scenes: Annotated[
+        int | None,
+        typer.Option(min=1, help="How many; 1000 by default.", rich_help_panel=_SIMULATED),
+    ] = None,
+    seed: Annotated[
+        int | None,
+        typer.Option(min=0, help="Which ones; 0 by default.", rich_help_panel=_SIMULATED),
+    ] = None,
+) -> None:
+    """Turn a benchmark, simulated scans or your own labelled files into training data."""
+    from ease.datasets.jobs import Workers
+    from ease.datasets.own.fields import LabelFields
+    from ease.datasets.prepare import prepare_dataset
+
+    fields = LabelFields(
+        instance_field or "",
+        class_field,
+        tuple(background or ()),
+        tuple(unscored or ()),
+        ids_per_class,
+    )
+    pool = Workers(workers, TerminalProgress())
+    _show(prepare_dataset(data, name, pool, source, fields, up, units, scenes, seed))
+
+
+def _show(dataset: "Dataset") -> None:
+    info = dataset.info
+    by_split = {
+        split: scenes
+        for split in ("train", "val", "test")
+        if (scenes := [scene for scene in info.scenes if scene.split == split])
+    }
+    table = Table("", box=None, pad_edge=False)
+    for split in by_split:
+        table.add_column("all areas" if info.folds else split, justify="right")
+
+    def add_row(label: str, counts: list[int]) -> None:
+        table.add_row(label, *(f"{count:,}" for count in counts))
+
+    splits = by_split.values()
+    add_row("scenes", [len(split) for split in splits])
+    add_row("points", [sum(scene.points for scene in split) for split in splits])
+    add_row("objects", [sum(scene.instances for scene in split) for split in splits])
+    for index, name in enumerate(info.classes):
+        add_row(f"  {name}", [sum(s.class_instances[index] for s in split) for split in splits])
+    results.print(table)
+    if info.background_kinds:
+        results.print(f"Background: {', '.join(info.background_kinds)}")
+    coloured = sum(scene.has_colour for scene in info.scenes)
+    results.print(f"Colour: in {coloured} of {len(info.scenes)} scenes")
+    results.print(
+        "Up axis: " + ("Z" if info.upright else "none found (if there is one, pass --up)")
+    )
+    results.print(f"Voxel size: {info.voxel_size:.3g} m")
+    fold = f" --fold {5 if 5 in info.folds else info.folds[0]}" if info.folds else ""
+    results.print(f"Prepared in {dataset.folder}. Next: ease train --dataset {info.name}{fold}")
