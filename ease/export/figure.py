@@ -26,7 +26,7 @@ def compose(
     title: str = "",
     note: str = "",
 ) -> Image.Image:
-    """Lay (caption, picture) pairs out in rows, under a title and above a (label, colour) legend."""
+    """Rows of (caption, picture) pairs, under a title and above a (label, colour) legend."""
     cell_width = max(picture.width for _, picture in panels)
     cell_height = max(picture.height for _, picture in panels) + _LINE
     width = columns * (cell_width + _GAP) + _GAP

@@ -28,7 +28,7 @@ class View(NamedTuple):
 
 
 TOP = View(0, 90)
-OBLIQUE = View(30, 40)
+OBLIQUE = View(30, 45)
 
 
 def render(
@@ -48,7 +48,7 @@ def render(
     np.maximum.at(nearest, (row, column), (depth * 16).astype(np.int64) << 24 | colour)
     discs = _spread(nearest, radius)
     # Wider discs show only through the gaps, so surfaces close without losing detail.
-    filled = np.where(discs == _EMPTY, _spread(discs, (radius + 1) // 2), discs)
+    filled = np.where(discs == _EMPTY, _spread(discs, min(radius, 5)), discs)
     return Image.fromarray(_shade(filled, radius)).reduce(_OVERSAMPLING)
 
 

@@ -1,0 +1,81 @@
+"""One self-contained HTML page: the points, our viewer and the deck.gl library."""
+
+import base64
+import zlib
+from importlib.metadata import distribution
+from pathlib import Path
+
+import jinja2
+import numpy as np
+
+from ease.export.palette import class_colours
+from ease.export.render import OBLIQUE, TOP
+from ease.export.segmented import Colouring, Segmented
+from ease.export.sunlight import point_spacing, sunlight
+from ease.export.thinning import Thinned, thin
+from ease.files import read_text, write_bytes
+
+
+def write_page(
+    segmented: Segmented, out: Path, colouring: Colouring | None, max_points: int
+) -> None:
+    sample = thin(segmented, max_points)
+    library = distribution("pydeck").locate_file("pydeck/nbextension/static/index.js")
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("ease.export", "viewer"), autoescape=True
+    )
+    with segmented.progress.task("Building the page"):
+        page = templates.get_template("page.html").render(
+            title=segmented.source.path.name,
+            summary=sample.summary,
+            colourings=list(sample.colours),
+            first_colouring=colouring or next(iter(sample.colours)),
+            legend=[
+                {"index": index, "name": name, "colour": class_colours(np.array(index))}
+                for index, name, _ in segmented.class_counts()
+            ],
+            has_ceiling=not sample.below_ceiling.all(),
+            scene=_scene(segmented, sample),
+            library=read_text(Path(str(library))),
+        )
+    write_bytes(out, page.encode(errors="replace"))
+
+
+def _scene(segmented: Segmented, sample: Thinned) -> dict:
+    """What viewer/page.js reads. Lengths are metres from the middle of the cloud."""
+    table = segmented.table
+    low, high = np.percentile(sample.xyz[:50_000], [0.2, 99.8], axis=0)
+    middle = (low + high) / 2
+    spacing = point_spacing(sample.xyz)
+    # Multiples of a power of two end in zero bits, which compress away.
+    step = 2 ** np.floor(np.log2(spacing / 32))
+    xyz = (np.rint((sample.xyz - middle) / step) * step).astype(np.float32)
+    colours = dict(sample.colours)
+    for name in colours.keys() & {"instance", "class"}:
+        colours[name] = np.roll(segmented.object_colours(name), 1, axis=0)
+    return {
+        "xyz": _pack(xyz, "<f4"),
+        "owner": _pack(sample.rows, "<i4"),
+        "light": _pack(np.rint(63 * sunlight(xyz, sample.below_ceiling, spacing)) * 4, "u1"),
+        "belowCeiling": _pack(sample.below_ceiling, "u1"),
+        "colours": {name: _pack(values, "u1") for name, values in colours.items()},
+        "spacing": spacing,
+        "extent": (high - low).tolist(),
+        "views": {
+            name: {**view._asdict(), "axes": view.axes().tolist()}
+            for name, view in (("top", TOP), ("oblique", OBLIQUE))
+        },
+        "objects": {
+            "instance": table.instance.tolist(),
+            "class": table.classes.tolist(),
+            "score": table.scores.tolist(),
+            "points": table.points.tolist(),
+            "centre": (segmented.frame.to_metres(table.box_centre) - middle).round(4).tolist(),
+            "size": table.box_size.astype(float).round(4).tolist(),
+            "yaw": np.radians(table.box_yaw, dtype=float).round(5).tolist(),
+        },
+    }
+
+
+def _pack(values: np.ndarray, dtype: str) -> str:
+    return base64.b64encode(zlib.compress(values.astype(dtype).tobytes(), 1)).decode()
