@@ -11,11 +11,16 @@ from ease.simulate.indoor.room import Room
 from ease.simulate.indoor.shapes import Item, Span
 
 Maker = Callable[[Dice], Item]
+Placer = Callable[[Item], bool]
 
 
-def _insist(make: Callable[[], Item], place: Callable[[Item], bool], attempts: int = 6) -> bool:
+def _insist(make: Callable[[], Item], place: Placer, attempts: int = 6) -> bool:
     """Try a few designs, since the first may be too large for the space."""
     return any(place(make()) for _ in range(attempts))
+
+
+def _one_of(d: Dice, *places: Placer) -> Placer:
+    return d.pick(*places)
 
 
 def _line_walls(room: Room, expected: dict[Maker, float]) -> None:
@@ -64,11 +69,11 @@ def _lounge(room: Room) -> None:
     if room.area > 22 and d.chance(0.25):
         _kitchen(room)
     if d.chance(0.4):
-        _insist(lambda: seating.sofa(d), d.pick(room.against_wall, room.on_floor))
+        _insist(lambda: seating.sofa(d), _one_of(d, room.against_wall, room.on_floor))
     for _ in range(1 + int(room.area / 16 * d(0.3, 1.3))):
         _insist(
             lambda: groups.lounge_set(d),
-            d.pick(room.against_wall, room.against_wall, room.on_floor),
+            _one_of(d, room.against_wall, room.against_wall, room.on_floor),
         )
     for _ in range(d.count(0, 2)):
         room.against_wall(d.pick(seating.sofa, seating.armchair)(d), 0.1)
@@ -185,7 +190,7 @@ def _kitchen(room: Room) -> None:
             island.put(stool, 0.5 * (index - 1), -0.3)
         room.on_floor(island)
     if d.chance(0.8):
-        place = d.pick(room.on_floor, room.against_wall)
+        place = _one_of(d, room.on_floor, room.against_wall)
         _insist(lambda: _dining(room, seating.side_chair(d)), place)
     _line_walls(room, {casework.bin_: 0.8, casework.cabinet: 0.3})
 
