@@ -1,10 +1,73 @@
 """What a cloud's shape says about things its file does not state: up axis, units and setting."""
 
+from dataclasses import dataclass
+
+import numpy as np
+
+from ease.geometry.patches import Patches, by_cell, find_patches
 from ease.geometry.sample import Sample
+
+LEAST_POINTS = 500  # fewer say nothing
+SHAPE_POINTS = 25_000
+FLOOR_SHARE = 0.035  # of all patches, level and at the very bottom
+LOWEST_CEILING = 2.1  # metres
+ROOM_SPAN, ROOM_HEIGHT = 15, 6  # metres
+AIRBORNE_DENSITY = 120  # points per square metre, at most
+
+
+@dataclass(frozen=True)
+class _Stance:
+    """How a cloud looks with one axis up. Shares are of all patches."""
+
+    floor: float
+    ceiling: float
+    level: float
+    upright: float
+    score: float
+
+    @classmethod
+    def of(cls, patches: Patches, sample: Sample, axis: int) -> "_Stance":
+        size = sample.size.clip(1e-3 * sample.size.max())
+        height = (patches.centres[:, axis] - sample.low[axis]) / size[axis]
+        tilt = np.abs(patches.normals[:, axis])
+        level = tilt > 0.95
+        bands = np.searchsorted([0.1, 0.45, 0.9], height[level])
+        floor, low, high, ceiling = np.bincount(bands, minlength=4) / len(patches)
+        upright = np.mean(patches.normals.any(axis=1) & (tilt < 0.15))
+        between = height[(height > 0.1) & (height < 0.9)]
+        settled = 0.5 - between.mean() if len(between) else 0
+        tallness = np.log(size[axis] / size.prod() ** (1 / 3))
+        # The weights are a logistic fit to simulated rooms, upright against lying on a wall.
+        score = 3.7 * floor - 1.2 * low - 6.9 * high - 4.4 * ceiling
+        score += 15.4 * upright + 6.7 * settled - 12.3 * tallness
+        return cls(floor, ceiling, level.mean(), float(upright), score)
+
+    @property
+    def has_floor(self) -> bool:
+        return self.floor > FLOOR_SHARE
 
 
 def guess_up(sample: Sample) -> str:
-    return "z"
+    """Y if there is clearly a floor or a landscape across it, and otherwise Z."""
+    if len(sample.points) < LEAST_POINTS or not 0 < np.median(sample.size) < 1e12:
+        return "z"
+    points = sample.bulk[:: max(1, len(sample.bulk) // SHAPE_POINTS)]
+    coarsening = max(1, (SHAPE_POINTS / 3 / len(points)) ** 0.5)
+    patches = find_patches(
+        points, coarsening * max(np.median(sample.size) / 20, sample.size.max() / 100)
+    )
+    if not len(patches):
+        return "z"
+    y, z = (_Stance.of(patches, sample, axis) for axis in (1, 2))
+    width, height, depth = sample.size
+    if height < 0.4 * min(width, depth) and y.level > max(0.1, 3 * z.level) and not z.has_floor:
+        return "y"
+    # Both ends of Y are closed in a room with a ceiling, but also in a narrow corridor along X.
+    closed = y.ceiling > y.floor / 2 and z.has_floor
+    if not y.has_floor or (closed and height < LOWEST_CEILING):
+        return "z"
+    needed = 3 if closed else 0.5 if z.has_floor else -1
+    return "y" if y.score - z.score > needed else "z"
 
 
 def looks_like_degrees(sample: Sample) -> bool:
@@ -13,5 +76,57 @@ def looks_like_degrees(sample: Sample) -> bool:
     return bool(in_range and 0 < across < 0.2 and sample.size[2] > max(1, 200 * across))
 
 
-def suspected_unit(sample: Sample) -> str | None:
-    return None
+def _columns(sample: Sample) -> tuple[float, float, np.ndarray]:
+    """Seen from above in squares: their side, points per area, and the relief at each point."""
+    points = sample.bulk
+    side = max(np.sqrt(sample.size[0] * sample.size[1] * 12 / len(points)), 1e-3)
+    relief, counts = _relief(points, side)
+    density = sample.count * len(points) / len(sample.points) / (len(counts) * side**2)
+    return side, density, relief.repeat(counts)
+
+
+def _relief(points: np.ndarray, side: float) -> tuple[np.ndarray, np.ndarray]:
+    """The range of heights in each occupied square, and the number of points in it."""
+    order, starts = by_cell(points[:, :2], side)
+    heights = points[order, 2]
+    relief = np.maximum.reduceat(heights, starts) - np.minimum.reduceat(heights, starts)
+    return relief, np.diff(starts, append=len(points))
+
+
+def looks_smaller_than_metres(sample: Sample) -> bool:
+    """Whether an upright cloud would be absurd in metres, as one in mm or cm is."""
+    if sample.count < LEAST_POINTS or sample.size[2] < 80 or sample.size.max() > 1e8:
+        return False
+    side, density, relief = _columns(sample)
+    towering = np.mean(relief > max(80, 3 * side)) > 0.1
+    bulky_but_thin = sample.size[2] > 0.25 * sample.size.max() and density < 0.2
+    return bool(towering or bulky_but_thin or (density < 0.01 and sample.count > 10_000))
+
+
+def guess_setting(sample: Sample) -> tuple[str, str]:
+    """Whether an upright cloud in metres is `indoor` or `aerial`, and why."""
+    width, depth, height = sample.size
+    size = f"it measures {width:,.1f} x {depth:,.1f} x {height:,.1f} m"
+    if max(width, depth) <= ROOM_SPAN and height <= ROOM_HEIGHT:
+        return "indoor", f"{size}, the size of a room"
+    _, density, _ = _columns(sample)
+    if density < AIRBORNE_DENSITY:
+        return "aerial", f"{size} with {density:.3g} points per square metre"
+    patches = find_patches(
+        sample.bulk, max(0.4, 3 * np.sqrt(sample.count / len(sample.points) / density))
+    )
+    if len(patches) and _Stance.of(patches, sample, 2).upright > 0.2:
+        if height <= ROOM_HEIGHT:
+            return "indoor", f"{size} and is dense, low and walled, like a floor of rooms"
+        if _covered_share(patches) > 0.5:
+            return "indoor", f"{size} and has floors and ceilings above each other"
+    return "aerial", f"{size} and is not made of rooms"
+
+
+def _covered_share(patches: Patches) -> float:
+    """The share of level patches with another a storey above or below. Outdoors, few have one."""
+    level = patches.centres[np.abs(patches.normals[:, 2]) > 0.95]
+    if not len(level):
+        return 0
+    relief, counts = _relief(level, 1.0)
+    return float(np.average(relief > LOWEST_CEILING, weights=counts))

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from ease.geometry.runs import run_starts
+
 
 def convex_hulls(group: np.ndarray, x: np.ndarray, y: np.ndarray) -> np.ndarray:
     """Rows of each group's corners, anticlockwise, group after group. `group` is sorted."""
@@ -18,7 +20,7 @@ def convex_hulls(group: np.ndarray, x: np.ndarray, y: np.ndarray) -> np.ndarray:
 
 def _surely_inside(group: np.ndarray, x: np.ndarray, y: np.ndarray) -> np.ndarray:
     """Points with one of their group's four diagonal extremes in each quadrant around them."""
-    starts = np.flatnonzero(np.append(True, np.diff(group) != 0))
+    starts = run_starts(group)
     sizes = np.diff(starts, append=len(group))
     inside = np.ones(len(group), bool)
     for u, v in ((x, y), (-x, y), (x, -y), (-x, -y)):

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 SAMPLE_POINTS = 100_000
+FAR = 100  # times the size of the cloud's middle
 EXTREME_POINTS = 64  # kept from each end of each axis
 # Keeps coordinates that were rounded to millimetres off the voxels' borders, where the last
 # binary digit would decide their side.
@@ -22,7 +23,10 @@ class Sample:
     def _middle(self) -> np.ndarray:
         if not len(self.points):
             return np.zeros((2, 3))
-        return np.quantile(self.points, [0.01, 0.99], axis=0, method="nearest")
+        # Some scanners write every missed return at zero, which can be far more than 1%.
+        low, high = _quantiles(self.points, 0.2)
+        near = _inside(self.points, low, high, FAR * (high - low).max())
+        return _quantiles(near if (high > low).any() and len(near) else self.points, 0.01)
 
     @property
     def low(self) -> np.ndarray:
@@ -37,19 +41,15 @@ class Sample:
     def size(self) -> np.ndarray:
         return self.high - self.low
 
-    def _near(self, points: np.ndarray, margin: float) -> np.ndarray:
-        reach = margin * self.size.max()
-        return points[((points >= self.low - reach) & (points <= self.high + reach)).all(axis=1)]
-
     @cached_property
     def bulk(self) -> np.ndarray:
         """The sampled points, without those far from the rest."""
-        return self._near(self.points, 0.05)
+        return _inside(self.points, self.low, self.high, 0.05 * self.size.max())
 
     @property
     def anchor(self) -> np.ndarray:
         """The cloud's lowest corner, which moves with the cloud and ignores distant strays."""
-        near = self._near(self.extremes, 1.0)
+        near = _inside(self.extremes, self.low, self.high, self.size.max())
         return np.vstack([near, self.low]).min(axis=0) - ANCHOR_MARGIN
 
     def transformed(self, matrix: np.ndarray) -> "Sample":
@@ -57,6 +57,16 @@ class Sample:
             return self
         with np.errstate(over="ignore", invalid="ignore"):
             return Sample(self.points @ matrix.T, self.extremes @ matrix.T, self.count)
+
+
+def _quantiles(points: np.ndarray, share: float) -> np.ndarray:
+    ordered, skipped = np.sort(np.ascontiguousarray(points.T)), int(share * len(points))
+    return ordered[:, [skipped, ~skipped]].T
+
+
+def _inside(points: np.ndarray, low: np.ndarray, high: np.ndarray, margin: float) -> np.ndarray:
+    x, y, z = ((points >= low - margin) & (points <= high + margin)).T
+    return points.compress(x & y & z, axis=0)
 
 
 class Sampler:

@@ -7,7 +7,7 @@ import numpy as np
 
 from ease.errors import EaseError
 from ease.geometry.frame import TURNS, UNITS, Frame
-from ease.geometry.guess import guess_up, looks_like_degrees, suspected_unit
+from ease.geometry.guess import guess_up, looks_like_degrees, looks_smaller_than_metres
 from ease.geometry.sample import Sample
 from ease.io.ply import PlyFile
 from ease.io.source import MAX_POINTS, Chunk, CloudFile, naming
@@ -62,14 +62,18 @@ def _stated_scale(source: CloudFile, sample: Sample, progress: Progress) -> np.n
     return matrix
 
 
-def find_frame(
-    source: CloudFile, up: str = "auto", units: str | None = None, progress: Progress = SILENT
-) -> Frame:
-    """How the file's coordinates map to metres with Z up. The options override the file."""
+def check_frame_options(up: str, units: str | None) -> None:
     if up != "auto" and up not in TURNS:
         raise EaseError(f"--up must be auto or one of {', '.join(TURNS)}, not {up!r}.")
     if units is not None and units not in UNITS:
         raise EaseError(f"--units must be one of {', '.join(UNITS)}, not {units!r}.")
+
+
+def find_frame(
+    source: CloudFile, up: str = "auto", units: str | None = None, progress: Progress = SILENT
+) -> Frame:
+    """How the file's coordinates map to metres with Z up. The options override the file."""
+    check_frame_options(up, units)
     sample = source.survey.sample
     stated = None if units else _stated_scale(source, sample, progress)
     if up == "auto":
@@ -83,11 +87,12 @@ def find_frame(
             f"{source.path} spans {in_metres.size.max():.3g} m, so its coordinates or its "
             "scale are damaged; export it again."
         )
-    if units is None and stated is None and (unit := suspected_unit(in_metres)):
+    unknown = units is None and stated is None and source.stated_crs is None
+    if unknown and looks_smaller_than_metres(in_metres):
         size = " x ".join(f"{length:,.0f}" for length in in_metres.size)
         raise EaseError(
             f"{source.path} has no CRS and measures {size}, which suggests it is not in metres; "
-            f"give --units {unit} (or --units m if it is)."
+            "give --units mm or --units cm (or --units m if it is)."
         )
     return Frame(matrix, np.linalg.solve(matrix, in_metres.anchor), up)
 
@@ -97,31 +102,30 @@ def recorded_frame(source: CloudFile) -> Frame:
     return find_frame(source, source.stamp.up, source.stamp.units)
 
 
-def cloud_in_frame(source: CloudFile, frame: Frame, with_faces: bool = True) -> PointCloud:
-    def gather(parts: list[np.ndarray | None]) -> np.ndarray | None:
-        present = [part for part in parts if part is not None]
-        return np.concatenate(present) if present else None
+def positions_in_frame(chunk: Chunk, frame: Frame) -> np.ndarray:
+    with np.errstate(over="ignore"):
+        return frame.to_metres(chunk.xyz).astype(np.float32)
 
-    xyz = np.empty((source.count, 3), np.float32)
-    colours, directions = [], []
-    for chunk in source.chunks(geometry_only=True):
-        with np.errstate(over="ignore"):
-            xyz[chunk.start : chunk.start + len(chunk)] = frame.to_metres(chunk.xyz)
-        colours.append(chunk.rgb)
-        directions.append(normals_in_frame(chunk, frame))
-    normals = gather(directions)
+
+def chunk_in_frame(chunk: Chunk, frame: Frame, with_normals: bool) -> PointCloud:
+    normals = chunk.normals if with_normals else None
+    turned = None if normals is None else frame.turn(normals)
+    return PointCloud(positions_in_frame(chunk, frame), chunk.rgb, turned, origin=frame.origin)
+
+
+def cloud_in_frame(source: CloudFile, frame: Frame, with_mesh: bool = True) -> PointCloud:
+    """`with_mesh` also reads normals and faces, where the file has them."""
+    parts = [chunk_in_frame(c, frame, with_mesh) for c in source.chunks(geometry_only=True)]
+    xyz = np.concatenate([p.xyz for p in parts] or [np.empty((0, 3), np.float32)])
+    colours = [part.rgb for part in parts if part.rgb is not None]
+    normals = [part.normals for part in parts if part.normals is not None]
     return PointCloud(
-        xyz,
-        gather(colours),
-        normals if normals is not None and normals.any() else None,  # splats store zeros
-        source.faces() if with_faces else None,
+        np.ascontiguousarray(xyz),
+        np.concatenate(colours) if colours else None,
+        np.concatenate(normals) if any(map(np.any, normals)) else None,  # splats store zeros
+        source.faces() if with_mesh else None,
         frame.origin,
     )
-
-
-def normals_in_frame(chunk: Chunk, frame: Frame) -> np.ndarray | None:
-    normals = chunk.normals
-    return None if normals is None else frame.turn(normals)
 
 
 def read_cloud(

@@ -11,6 +11,7 @@ from ease.errors import EaseError
 from ease.files import atomic_path
 from ease.geometry.frame import Frame
 from ease.geometry.hulls import convex_hulls, smallest_rectangles
+from ease.geometry.runs import run_starts
 from ease.io.source import CloudFile
 
 SEGMENT_FIELDS = {"instance": np.int32, "class": np.int32, "score": np.float32}
@@ -95,7 +96,7 @@ class TableBuilder:
             return
         ids = instance[rows]
         x, y, z = self.frame.to_metres(xyz.T.take(rows, axis=1).T).T
-        starts = _run_starts(ids)
+        starts = run_starts(ids)
         first = rows[starts]
         sums = [np.add.reduceat(axis, starts) for axis in (x, y, z)]
         heights = np.minimum.reduceat(z, starts), np.maximum.reduceat(z, starts)
@@ -109,7 +110,7 @@ class TableBuilder:
 
     def _compact(self) -> None:
         corners, parts = (_sorted_by_instance(parts) for parts in (self.corners, self.summaries))
-        starts = _run_starts(parts[:, 0])
+        starts = run_starts(parts[:, 0])
         summary = parts[starts]
         for columns, combine in ((slice(3, 7), np.add), (7, np.minimum), (8, np.maximum)):
             summary[:, columns] = combine.reduceat(parts[:, columns], starts)
@@ -119,7 +120,7 @@ class TableBuilder:
     def finish(self, class_names: tuple[str, ...]) -> InstanceTable:
         self._compact()
         (corners,), (summary,) = self.corners, self.summaries
-        starts = _run_starts(corners[:, 0])
+        starts = run_starts(corners[:, 0])
         centre, size, yaw = smallest_rectangles(corners[:, 1:], starts)
         instance, classes, scores, points, *_, bottom, top = summary.T
         return InstanceTable(
@@ -137,10 +138,6 @@ class TableBuilder:
             bottom,
             top,
         )
-
-
-def _run_starts(ids: np.ndarray) -> np.ndarray:
-    return np.flatnonzero(np.diff(ids, prepend=-1))
 
 
 def _sorted_by_instance(parts: list[np.ndarray]) -> np.ndarray:

@@ -1,1 +1,1 @@
-"""From a user's cloud to its segmentation."""
+"""Segmenting clouds and files of any size: windows, tiles and stitching."""

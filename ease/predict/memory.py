@@ -1,0 +1,100 @@
+"""Segmenting a cloud that is in memory."""
+
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+
+from ease.errors import EaseError
+from ease.geometry.runs import run_starts
+from ease.geometry.sample import Sample
+from ease.predict import grid
+from ease.predict.tiles import plan_tiles
+from ease.predict.windows import WindowModel
+from ease.types import BACKGROUND, PointCloud, Segmentation
+
+DIRECT_POINTS = 4_000_000  # more than this reach the model as one point for each voxel
+PIECE_POINTS = 1_000_000
+CROWDED = 0.7  # the share of a fixed number of queries above which objects are being missed
+MOST_RETRIES = 4
+LEAST_TO_REFUSE = 10_000  # fewer points than this over such distances are simply no objects
+
+
+def check_reach(sample: Sample, model: WindowModel, name: str) -> None:
+    """Stray points out of the grid's reach get no object, but the cloud itself has to fit."""
+    reach = grid.REACH * model.voxel_size
+    if sample.count >= LEAST_TO_REFUSE and (sample.high - sample.anchor > reach).any():
+        raise EaseError(
+            f"{name} spans {sample.size.max() / 1000:,.1f} km, but this model reaches "
+            f"{reach[0] / 1000:,.0f} km across and {reach[2] / 1000:,.1f} km up; "
+            "check --units and --up, or split the file."
+        )
+
+
+def segment_directly(cloud: PointCloud, model: WindowModel) -> Segmentation | None:
+    """The quick way, with the points themselves. None if the cloud needs overlapping tiles."""
+    if len(cloud) > DIRECT_POINTS:
+        return None
+    keys = grid.voxel_keys(grid.in_voxels(cloud.xyz, model.voxel_size))
+    ordered = np.sort(keys[keys != grid.OUTSIDE])
+    cells = grid.Cells.of(ordered[run_starts(ordered)])
+    tiles = plan_tiles(cells, model.tile_voxels, model.min_voxels)
+    if not all(tile.in_core(cells).all() for tile in tiles):
+        return None
+    instance = np.full(len(cloud), BACKGROUND, np.int32)
+    classes, scores = np.empty(0, np.int32), np.empty(0, np.float32)
+    for tile in tiles:
+        everything = len(tile.window) == len(cells.keys)
+        inside = (
+            keys != grid.OUTSIDE
+            if everything
+            else np.isin(grid.cell_keys(keys), cells.keys[tile.window])
+        )
+        found = model.segment(_part(cloud, inside))
+        instance[inside] = np.where(found.instance < 0, BACKGROUND, found.instance + len(scores))
+        classes, scores = np.append(classes, found.classes), np.append(scores, found.scores)
+    return Segmentation(instance, classes, scores, model.class_names)
+
+
+def _part(cloud: PointCloud, inside: np.ndarray) -> PointCloud:
+    if inside.all():
+        return cloud
+    part = cloud.take(np.flatnonzero(inside))
+    if cloud.faces is None:
+        return part
+    renumbered = inside.cumsum(dtype=np.int32) - 1
+    faces = renumbered[cloud.faces[inside[cloud.faces].all(axis=1)]]
+    return replace(part, faces=faces if len(faces) else None)
+
+
+def segment_cloud(cloud: PointCloud, model: WindowModel) -> Segmentation:
+    if (result := segment_directly(cloud, model)) is not None:
+        return result
+    from ease.predict.tiled import segment_tiled
+
+    starts = range(0, len(cloud), PIECE_POINTS)
+    pieces = (cloud.take(np.arange(s, min(s + PIECE_POINTS, len(cloud)))) for s in starts)
+    with (
+        TemporaryDirectory(prefix="ease-") as folder,
+        segment_tiled(pieces, model, Path(folder) / "tiles") as stitched,
+    ):
+        assert stitched is not None
+        parts = [stitched.label(cloud.xyz[start : start + PIECE_POINTS]) for start in starts]
+    return replace(parts[0], instance=np.concatenate([part.instance for part in parts]))
+
+
+def uncapped(model: WindowModel, retries: int = MOST_RETRIES) -> WindowModel:
+    """The same model, which cuts a window into smaller tiles when it runs out of queries."""
+    if model.max_objects is None or not retries:
+        return model
+    return replace(model, segment=partial(_segment_crowd, model, retries), max_objects=None)
+
+
+def _segment_crowd(model: WindowModel, retries: int, cloud: PointCloud) -> Segmentation:
+    found = model.segment(cloud)
+    if model.max_objects is None or len(found.scores) < CROWDED * model.max_objects:
+        return found
+    voxels = len(np.unique(grid.voxel_keys(grid.in_voxels(cloud.xyz, model.voxel_size))))
+    return segment_cloud(cloud, replace(uncapped(model, retries - 1), tile_voxels=voxels // 2))

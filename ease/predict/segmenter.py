@@ -1,0 +1,71 @@
+"""The Python interface to a trained model."""
+
+import zlib
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from ease import inference
+from ease.errors import EaseError
+from ease.geometry.sample import sample_of
+from ease.model_file import Model, load_model
+from ease.predict.memory import check_reach, segment_cloud, uncapped
+from ease.predict.windows import WindowModel
+from ease.settings import SeededDecoder, SuperpointDecoder
+from ease.types import PointCloud, Segmentation
+
+
+class Segmenter:
+    """Finds the objects in clouds of any size."""
+
+    def __init__(self, model: Model) -> None:
+        self.class_names = model.class_names
+        self.windows = uncapped(_window_model(model))
+
+    @classmethod
+    def load(cls, name_or_path: str | Path, device: str = "auto") -> Self:
+        """A model file, or the embedded `indoor` or `aerial`."""
+        return cls(load_model(name_or_path, device))
+
+    def predict(self, cloud: PointCloud) -> Segmentation:
+        """At most one object for each point of a cloud in metres with Z up."""
+        _check_arrays(cloud)
+        sample = sample_of(cloud.xyz.astype(np.float64))
+        check_reach(sample, self.windows, "The cloud")
+        with np.errstate(over="ignore"):
+            xyz = (cloud.xyz - sample.anchor).astype(np.float32)
+        return segment_cloud(replace(cloud, xyz=xyz), self.windows)
+
+
+def _window_model(model: Model) -> WindowModel:
+    settings, decoder = model.settings, model.settings.network.decoder
+    checksum = zlib.crc32(repr((settings, model.class_names)).encode())
+    for weights in model.network.state_dict().values():
+        checksum = zlib.crc32(weights.cpu().numpy().tobytes(), checksum)
+    return WindowModel(
+        partial(inference.segment, model),
+        model.class_names,
+        settings.input.voxel_size,
+        settings.inference.tile_voxels,
+        settings.inference.min_voxels,
+        None
+        if isinstance(decoder, SeededDecoder)
+        else min(decoder.queries, settings.inference.top),
+        settings.input.upright,
+        "normal" in settings.input.features or isinstance(decoder, SuperpointDecoder),
+        checksum,
+    )
+
+
+def _check_arrays(cloud: PointCloud) -> None:
+    if cloud.xyz.shape[1:] != (3,):
+        raise EaseError(f"xyz has the shape {cloud.xyz.shape}; it must be [points, 3].")
+    if cloud.rgb is not None and (
+        cloud.rgb.shape != cloud.xyz.shape or cloud.rgb.dtype != np.uint8
+    ):
+        raise EaseError("rgb must be uint8 [points, 3], from 0 to 255, or None.")
+    if cloud.normals is not None and cloud.normals.shape != cloud.xyz.shape:
+        raise EaseError("normals must be [points, 3], or None.")

@@ -1,0 +1,125 @@
+"""Segmenting a streamed cloud tile by tile, shared among processes and resumable."""
+
+import shutil
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+import safetensors.numpy
+from safetensors import SafetensorError, safe_open
+
+from ease.devices import ALONE, Ranks
+from ease.errors import EaseError
+from ease.files import write_bytes
+from ease.predict.grid import CELL_VOXELS
+from ease.predict.stitch import Stitched, TileResult, stitch
+from ease.predict.store import VoxelStore, build_store
+from ease.predict.tiles import MARGIN, Tile, plan_tiles
+from ease.predict.windows import WindowModel
+from ease.progress import SILENT, Progress
+from ease.types import BACKGROUND, PointCloud
+
+FORMAT_VERSION = 1  # of saved tiles, and of the way in which they are cut
+RIM = 3  # voxels; an object this near to the window's side may go on beyond it
+
+T = TypeVar("T")
+
+
+def together(ranks: Ranks, work: Callable[[], T]) -> T:
+    """Run `work` in every process, and return the first one's result or any one's failure."""
+    if ranks.size == 1:
+        return work()
+    outcome: T | EaseError
+    try:
+        outcome = work()
+    except (EaseError, OSError) as error:
+        outcome = EaseError(str(error))
+    outcomes = ranks.gather(outcome)
+    for outcome in reversed(outcomes):
+        if isinstance(outcome, EaseError):
+            raise outcome
+    assert not isinstance(outcome, EaseError)
+    return outcome
+
+
+@contextmanager
+def segment_tiled(
+    pieces: Iterable[PointCloud],
+    model: WindowModel,
+    folder: Path,
+    ranks: Ranks = ALONE,
+    progress: Progress = SILENT,
+) -> Iterator[Stitched | None]:
+    """Yield the result in the first process and None in the others.
+
+    `folder` is removed when the block succeeds. Otherwise its finished tiles stay for next time.
+    """
+    voxels, leads = folder / "voxels", ranks.rank == 0
+
+    def prepare() -> VoxelStore | None:
+        if not leads:
+            return None
+        shutil.rmtree(voxels, ignore_errors=True)
+        return build_store(pieces, model.voxel_size, voxels)
+
+    try:
+        store = together(ranks, prepare)
+        assert store is not None
+        store = replace(store, folder=voxels)
+        tiles = plan_tiles(store.cells, model.tile_voxels, model.min_voxels)
+        job = FORMAT_VERSION, store.checksum, model.checksum, model.tile_voxels, model.min_voxels
+        name = f"{zlib.crc32(repr(job).encode()):08x}"
+        paths = [folder / f"{name}-{index}.safetensors" for index in range(len(tiles))]
+        missing = together(
+            ranks, lambda: [i for i, path in enumerate(paths) if not _is_saved(path)]
+        )
+        if len(missing) < len(tiles):
+            progress.note(f"Resuming: {len(tiles) - len(missing)} of {len(tiles)} tiles are done.")
+
+        def segment_share() -> None:
+            share = missing[ranks.rank :: ranks.size]
+            with progress.task("Segmenting tiles", len(share)) as task:
+                for index in share:
+                    result = _segment_tile(store, tiles[index], model)
+                    write_bytes(paths[index], safetensors.numpy.save(vars(result)))
+                    task.advance()
+
+        def load(index: int) -> TileResult:
+            return TileResult(**safetensors.numpy.load(paths[index].read_bytes()))
+
+        together(ranks, segment_share)
+        with progress.task("Joining tiles"):
+            stitched = stitch(store, tiles, load, model) if leads else None
+        yield stitched
+        if leads:
+            shutil.rmtree(folder, ignore_errors=True)
+    finally:
+        if leads:
+            shutil.rmtree(voxels, ignore_errors=True)
+            with suppress(OSError):
+                folder.rmdir()
+
+
+def _is_saved(path: Path) -> bool:
+    try:
+        with safe_open(path, "np"):
+            return True
+    except (OSError, SafetensorError):
+        return False
+
+
+def _segment_tile(store: VoxelStore, tile: Tile, model: WindowModel) -> TileResult:
+    voxels, cloud = store.window(tile)
+    found = model.segment(cloud)
+    instance = found.instance[: len(voxels)]
+    low, high = (tile.low - MARGIN) * CELL_VOXELS + RIM, (tile.high + MARGIN) * CELL_VOXELS - RIM
+    at_rim = np.logical_or.reduce(
+        [(v < a) | (v >= b) for v, a, b in zip(voxels.T, low, high, strict=True)]
+    )
+    cut = np.zeros(len(found.scores), bool)
+    cut[instance[at_rim & (instance != BACKGROUND)]] = True
+    return TileResult(instance, found.classes, found.scores, cut)

@@ -1,0 +1,79 @@
+"""ease predict"""
+
+import shlex
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from ease.errors import EaseError
+from ease_cli import options
+from ease_cli.console import TerminalProgress, results, show_error
+
+if TYPE_CHECKING:
+    from ease.predict.batch import Summary
+
+EXAMPLE = "Example: ease predict scan.ply -o out.ply --table"
+
+
+def predict(
+    clouds: Annotated[
+        list[Path], typer.Argument(help="PLY, LAS or LAZ files, or folders of them.")
+    ],
+    out: Annotated[
+        Path,
+        typer.Option("--out", "-o", help="A .ply, .las or .laz file; a folder for several inputs."),
+    ],
+    model: Annotated[
+        str | None,
+        typer.Option(help="A model file, indoor or aerial. By default the cloud's shape decides."),
+    ] = None,
+    table: Annotated[
+        bool, typer.Option("--table", help="Also write a .csv with one row for each object.")
+    ] = False,
+    up: options.Up = "auto",
+    units: options.Units = None,
+    device: options.Device = "auto",
+) -> None:
+    """Find the objects in point clouds, and write copies with instance, class and score fields."""
+    from ease.predict.batch import predict_files
+    from ease.predict.job import Options
+
+    written, failures = [], 0
+    settings = Options(model, table, up, units, device)
+    with _tidy_termination():
+        for outcome in predict_files(clouds, out, settings, TerminalProgress()):
+            if isinstance(outcome, EaseError):
+                show_error(outcome)
+                failures += 1
+            else:
+                results.print(_describe(outcome))
+                written.append(outcome.out)
+    if written:
+        command = ["ease", "export", str(written[0]), "-o", str(written[0].with_suffix(".html"))]
+        results.print(f"To see the result: {shlex.join(command)}")
+    if failures and written:
+        results.print(f"{len(written)} written, {failures} failed.")
+    raise typer.Exit(1 if failures else 0)
+
+
+def _describe(summary: "Summary") -> str:
+    total = sum(summary.objects.values())
+    found = f"{total:,} object{'s' * (total != 1)} in {summary.points:,} points"
+    classes = ", ".join(f"{count:,} {name}" for name, count in summary.objects.items())
+    detail = classes or "If you expected some, check --model, --up and --units."
+    return f"{summary.out}: {found}, {summary.seconds:.1f} s\n  {detail}"
+
+
+@contextmanager
+def _tidy_termination() -> Iterator[None]:
+    """torchrun and SLURM stop a job with SIGTERM, which would otherwise leave temporary files."""
+    previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, previous)
