@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 COMPRESSION = ("laszip encoded", 22204)
 EXTRA_BYTES = ("LASF_Spec", 4)
 STAMP = ("ease", 1)
+EMPTY_LAZ_BYTES = 256  # at most, after the header
 UNDESCRIBED = "undescribed bytes"
 GEOMETRY_LAYERS = lazrs.SELECTIVE_DECOMPRESS_Z | lazrs.SELECTIVE_DECOMPRESS_RGB
 
@@ -37,7 +38,7 @@ def _decoding() -> Iterator[None]:
         if not isinstance(error, known) and type(error).__name__ != "PanicException":
             raise
         raise EaseError(
-            f"cannot be decoded ({type(error).__name__}: {error}); "
+            f"cannot be decoded ({error}); "
             "copy it again, or save it again with PDAL or CloudCompare."
         ) from None
 
@@ -52,9 +53,10 @@ class LasFile(CloudFile):
             self.header = header = laspy.LasHeader.read_from(stream)
             self.evlrs = las_layout.list_evlrs(stream, header, size)
             self.count = header.point_count
+            end = self.evlrs[0].start if self.evlrs else size
             if not header.are_points_compressed:
-                las_layout.check_plain_count(header, self.evlrs[0].start if self.evlrs else size)
-            elif self.count:
+                las_layout.check_plain_count(header, end)
+            elif self.count or end - header.offset_to_point_data > EMPTY_LAZ_BYTES:
                 settings = self.content(COMPRESSION)
                 self.largest_chunk = las_layout.check_compression(stream, header, settings, size)
             self.standard = laspy.PointFormat(header.point_format.id)

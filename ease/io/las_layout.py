@@ -109,6 +109,6 @@ def check_compression(stream: BinaryIO, header: laspy.LasHeader, settings: bytes
     counts = [points for points, _ in chunks]
     if sum(counts) < header.point_count or sum(length for _, length in chunks) > table - start:
         raise EaseError(TRUNCATED)
-    if sum(counts[:-1]) > header.point_count:
+    if not header.point_count or sum(counts[:-1]) > header.point_count:
         raise EaseError(UNCOUNTED)
     return max(counts)
