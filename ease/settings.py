@@ -143,7 +143,7 @@ class Training(Section, frozen=True):
     clip: Amount = 10.0  # the largest gradient norm; 0 for no limit
     schedule: Literal["trapezoid", "polynomial", "one-cycle"] = "trapezoid"
     validations: Limit = 5  # spread evenly, the last at the end
-    mixed_precision: bool = True  # bfloat16 on CUDA
+    mixed_precision: bool = True  # bfloat16, where the hardware has it
     seed: Limit = 0
 
 

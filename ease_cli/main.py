@@ -7,6 +7,7 @@ import typer
 from ease.errors import EaseError
 from ease_cli import embed_texts, export, predict, prepare, train
 from ease_cli.console import show_error
+from ease_cli.memory import keep_freed_memory
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, add_completion=False)
 app.command(epilog=predict.EXAMPLE)(predict.predict)
@@ -22,6 +23,7 @@ def ease() -> None:
 
 
 def main() -> None:
+    keep_freed_memory()
     try:
         app()
     except (EaseError, OSError) as error:

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ease.geometry.superpoints import with_superpoints
 from ease.geometry.voxels import Voxels, group_mean, voxelise
 from ease.settings import Feature, Input, SeededDecoder, Settings, SuperpointDecoder
 from ease.types import BACKGROUND, UNSCORED, PointCloud, Scene
@@ -79,8 +80,13 @@ def _centred(cloud: PointCloud) -> PointCloud:
 def _sample(
     cloud: PointCloud, voxels: Voxels, settings: Settings, superpoint: np.ndarray | None
 ) -> Sample:
+    on_superpoints = isinstance(settings.network.decoder, SuperpointDecoder)
+    lacks_normals = "normal" in settings.input.features and cloud.normals is None
+    if lacks_normals or (on_superpoints and superpoint is None):
+        cloud, own_superpoint = with_superpoints(cloud)
+        superpoint = own_superpoint if superpoint is None else superpoint
     superpoints = None
-    if isinstance(settings.network.decoder, SuperpointDecoder):
+    if on_superpoints and superpoint is not None:
         superpoints = _superpoints(cloud, superpoint)
     position = _voxel_values(cloud.xyz, voxels, settings.input)
     features = [
@@ -112,20 +118,14 @@ def _feature(
                 [settings.colour_mean, settings.colour_deviation], np.float32
             )
             return (_voxel_values(cloud.rgb, voxels, settings) - mean) / deviation
-        case "normal":
-            from ease.geometry.normals import cloud_normals
-
-            return _voxel_values(cloud_normals(cloud), voxels, settings)
+        case "normal" if cloud.normals is not None:
+            return _voxel_values(cloud.normals, voxels, settings)
         case "surface":  # whether there is colour; the network adds the local shape
             return np.full((len(voxels), 1), cloud.rgb is not None, np.float32)
     return position
 
 
-def _superpoints(cloud: PointCloud, superpoint: np.ndarray | None) -> Superpoints:
-    if superpoint is None:
-        from ease.geometry.superpoints import cloud_superpoints
-
-        superpoint = cloud_superpoints(cloud)
+def _superpoints(cloud: PointCloud, superpoint: np.ndarray) -> Superpoints:
     ids, of_point = np.unique(superpoint, return_inverse=True)
     position = group_mean(cloud.xyz, of_point, len(ids))
     return Superpoints(torch.from_numpy(of_point).long(), torch.from_numpy(position))

@@ -10,6 +10,7 @@ from ease.model import seeded_decoder, superpoint_decoder, voxel_decoder
 from ease.model.backbones import build_backbone
 from ease.model.outputs import NetworkOutput, SceneFeatures
 from ease.model.parts import mlp
+from ease.model.precision import mixed_precision
 from ease.model.prior import SemanticPrior
 from ease.model.surface import SURFACE_CHANNELS, surface_features
 from ease.settings import SeededDecoder, Settings, SuperpointDecoder
@@ -37,22 +38,30 @@ class Network(nn.Module):
             self.decoder = voxel_decoder.Decoder(parts.decoder, widths, prior)
         self.edge_head = mlp(widths[0], parts.edge_width, 1) if parts.edge_head else None
 
-    def forward(self, batch: Sequence[Sample]) -> list[NetworkOutput]:
-        return [self.decoder(scene) for scene in self.encode(batch)]
+    def forward(self, batch: Sequence[Sample], mixed: bool = False) -> list[NetworkOutput]:
+        """`mixed` allows bfloat16."""
+        scenes, device = self.encode(batch, mixed), batch[0].coords.device
+        # A CPU compiles a bfloat16 product anew for each shape, which costs more than it saves.
+        with mixed_precision(device, mixed and device.type != "cpu"):
+            return [self.decoder(scene) for scene in scenes]
 
-    def encode(self, batch: Sequence[Sample]) -> list[SceneFeatures]:
+    def encode(self, batch: Sequence[Sample], mixed: bool = False) -> list[SceneFeatures]:
         """Run the backbone and the edge head on the whole batch, and split the result by scene."""
         coords = torch.cat([sample.coords for sample in batch])
         scene = torch.cat(
             [coords.new_full((len(sample.coords),), index) for index, sample in enumerate(batch)]
         )
         levels = build_pyramid(coords, scene, len(self.backbone.widths))
-        output = self.backbone(self._inputs(batch, levels[0]), levels)
-        edges = None if self.edge_head is None else self.edge_head(output.for_edges)[:, 0].float()
+        inputs = self._inputs(batch, levels[0])
+        with mixed_precision(coords.device, mixed):
+            output = self.backbone(inputs, levels)
+        edges = None if self.edge_head is None else self.edge_head(output.for_edges.float())[:, 0]
 
         counts = torch.stack([level.scene.bincount(minlength=len(batch)) for level in levels])
         sizes, starts = counts.tolist(), (counts.cumsum(1) - counts).tolist()
-        features = [rows.split(size) for rows, size in zip(output.levels, sizes, strict=True)]
+        features = [
+            rows.float().split(size) for rows, size in zip(output.levels, sizes, strict=True)
+        ]
         parents = [level.parent.split(size) for level, size in zip(levels, sizes, strict=True)]
         neighbours = levels[0].neighbours().forward.rows.split(sizes[0], 1)
         return [
@@ -77,5 +86,4 @@ class Network(nn.Module):
         # In voxels, and shifted so that each lies at about its own cell.
         scaled = [(sample.position / self.input.voxel_size, sample.coords) for sample in batch]
         position = torch.cat([at + (coords[0] - at[0]) for at, coords in scaled])
-        with torch.autocast(features.device.type, enabled=False):
-            return torch.cat([features, surface_features(level, position, self.input.upright)], 1)
+        return torch.cat([features, surface_features(level, position, self.input.upright)], 1)

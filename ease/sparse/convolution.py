@@ -56,8 +56,8 @@ class SparseConv(nn.Module):
     ) -> Tensor:
         """Convolve, normalise, add the residual and rectify: one pass over memory at inference."""
         weight = self.weight.unflatten(0, (self.size**3, -1))
-        if rows.is_cuda and torch.is_autocast_enabled():
-            rows = rows.to(torch.get_autocast_dtype("cuda"))
+        if torch.is_autocast_enabled(rows.device.type):
+            rows = rows.to(torch.get_autocast_dtype(rows.device.type))
         if torch.is_grad_enabled() or self.training:
             rows = convolve(rows, weight, links)
             rows = rows if norm is None else normalise(rows, norm)

@@ -1,11 +1,26 @@
-"""The CPU kernels. Each sum runs in a fixed order, so no result depends on the thread count."""
+"""The CPU kernels. Each sum runs in a fixed order, so no result depends on the thread count.
+
+Rows are float32, or bfloat16 seen as uint16. Sums are always float32.
+"""
 
 import numpy as np
 from numba import njit, prange
 
-from ease.sparse.register_block import LANES, ROWS, WIDEST, correlate_pairs, multiply_pairs
+from ease.sparse.register_block import (
+    LANES,
+    ROWS,
+    WIDEST,
+    correlate_pairs,
+    interleave_rows,
+    multiply_pairs,
+    narrow,
+    widen,
+)
+
+TILE_ROWS = 512  # at most
 
 _BYTES = 4
+_IN_ORDER = np.arange(TILE_ROWS, dtype=np.int32)
 
 
 @njit(cache=True, nogil=True, parallel=True)
@@ -65,6 +80,7 @@ def _convolve_tile(
             for pair in range(0, counts[offset], ROWS):
                 pair_bytes = _BYTES * (offset * sources.shape[1] + pair)
                 multiply_pairs(
+                    weight,
                     np.int64(rows.ctypes.data),
                     np.int64(sources.ctypes.data) + pair_bytes,
                     np.int64(weight.ctypes.data) + _BYTES * (offset * inputs * outputs + column),
@@ -109,8 +125,68 @@ def _finish_tile(
         for column in range(out.shape[1]):
             value = sums[row, column] * affine[0, column] + affine[1, column]
             if len(residual):
-                value += residual[row, column]
-            out[row, column] = floor if value < floor else value
+                value += widen(residual[row, column])
+            out[row, column] = narrow(floor if value < floor else value, out)
+
+
+@njit(cache=True, nogil=True)
+def interleave(rows: np.ndarray, listed: np.ndarray, words: np.ndarray) -> None:
+    """Each two listed bfloat16 rows as one row of words. An odd last row is paired with zeros."""
+    width, start = rows.shape[1], np.int64(rows.ctypes.data)
+    for pair in range((len(listed) + 1) // 2):
+        has_second = np.int64(2 * pair + 1 < len(listed))
+        interleave_rows(
+            start + 2 * width * listed[2 * pair],
+            start + 2 * width * listed[2 * pair + has_second],
+            -has_second,
+            np.int64(words.ctypes.data) + _BYTES * width * pair,
+            width,
+        )
+
+
+@njit(cache=True, nogil=True)
+def _correlate(
+    rows: np.ndarray,
+    sources: np.ndarray,
+    gradient: np.ndarray,
+    targets: np.ndarray,
+    sums: np.ndarray,
+) -> None:
+    inputs, outputs = sums.shape
+    column = 0
+    while column < outputs:
+        columns = _block_width(outputs - column)
+        for channel in range(0, inputs, ROWS):
+            correlate_pairs(
+                rows,
+                np.int64(rows.ctypes.data) + _BYTES * channel,
+                np.int64(sources.ctypes.data),
+                np.int64(gradient.ctypes.data) + _BYTES * column,
+                np.int64(targets.ctypes.data),
+                np.int64(sums.ctypes.data) + _BYTES * (channel * outputs + column),
+                (inputs, outputs, columns, len(sources)),
+            )
+        column += columns
+
+
+@njit(cache=True, nogil=True)
+def _correlate_bfloat16(
+    rows: np.ndarray,
+    sources: np.ndarray,
+    gradient: np.ndarray,
+    targets: np.ndarray,
+    sums: np.ndarray,
+    scratch: np.ndarray,
+) -> None:
+    """The sum runs over pairs here, so they are first packed two to a word."""
+    inputs, outputs = sums.shape
+    count = (len(sources) + 1) // 2
+    row_words = scratch[: count * inputs].reshape(count, inputs)
+    gradient_words = scratch[count * inputs : count * (inputs + outputs)].reshape(count, outputs)
+    interleave(rows, sources, row_words)
+    interleave(gradient, targets, gradient_words)
+    in_order = _IN_ORDER[:count]
+    _correlate(row_words, in_order, gradient_words, in_order, sums)
 
 
 @njit(cache=True, nogil=True, parallel=True)
@@ -121,29 +197,23 @@ def weight_gradient(
     targets: np.ndarray,
     counts: np.ndarray,
     tile_rows: int,
+    scratch: np.ndarray | None,
     shares: int,
     sums: np.ndarray,
 ) -> None:
-    """Add each group of tiles to its own `sums[group]`, with the offsets dealt into `shares`."""
-    groups, offsets, inputs, outputs = sums.shape
+    """Add each group of tiles to its own `sums[group]`, with the offsets dealt into `shares`.
+
+    Only bfloat16 has `scratch`, a row for each share of each group.
+    """
+    groups, offsets = sums.shape[:2]
     for job in prange(groups * shares):
         group, share = np.int64(job) // shares, np.int64(job) % shares
         for tile in range(group, len(counts), groups):
-            tile_gradient = np.int64(gradient.ctypes.data) + _BYTES * tile * tile_rows * outputs
+            tile_gradient = gradient[tile * tile_rows :]
             for offset in range(share, offsets, shares):
-                pair_bytes = _BYTES * (tile * offsets + offset) * sources.shape[2]
-                first_row = (group * offsets + offset) * inputs
-                column = 0
-                while column < outputs:
-                    columns = _block_width(outputs - column)
-                    for channel in range(0, inputs, ROWS):
-                        element = (first_row + channel) * outputs + column
-                        correlate_pairs(
-                            np.int64(rows.ctypes.data) + _BYTES * channel,
-                            np.int64(sources.ctypes.data) + pair_bytes,
-                            tile_gradient + _BYTES * column,
-                            np.int64(targets.ctypes.data) + pair_bytes,
-                            np.int64(sums.ctypes.data) + _BYTES * element,
-                            (inputs, outputs, columns, np.int64(counts[tile, offset])),
-                        )
-                    column += columns
+                count, total = counts[tile, offset], sums[group, offset]
+                read, written = sources[tile, offset][:count], targets[tile, offset][:count]
+                if scratch is None:
+                    _correlate(rows, read, tile_gradient, written, total)
+                else:
+                    _correlate_bfloat16(rows, read, tile_gradient, written, total, scratch[job])

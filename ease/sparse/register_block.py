@@ -1,8 +1,9 @@
 """The innermost loops of the CPU convolution, written on LLVM vector types.
 
-LLVM does not keep a block of sums in registers when it vectorises plain loops, so these two numba
-intrinsics spell it out. Both hold ROWS by 1 to 3 vectors of sums and add one outer product a step.
-Arrays are passed as addresses of contiguous float32 or int32 data; strides count elements.
+LLVM does not keep a block of sums in registers when it vectorises plain loops, so numba
+intrinsics spell it out. They hold ROWS by 1 to 3 vectors of sums and add one outer product a step.
+Arrays are passed as addresses of contiguous 32-bit words; strides count words. A word is a float32
+or, where the `like` array holds integers, two bfloat16 values whose products are both added.
 """
 
 from collections.abc import Callable
@@ -16,10 +17,14 @@ from numba.extending import intrinsic
 _MOST_VECTORS = 3
 
 
+def _cpu_features() -> list[str]:
+    features = config.CPU_FEATURES
+    return (codegen.get_host_cpu_features() if features is None else features).split(",")
+
+
 def _block_shape() -> tuple[int, int]:
     """Floats per vector, and as many rows as fit in the registers without spilling."""
-    features = config.CPU_FEATURES
-    enabled = (codegen.get_host_cpu_features() if features is None else features).split(",")
+    enabled = _cpu_features()
     if "+avx512f" in enabled:
         return 16, 8
     if "+avx" in enabled:
@@ -28,6 +33,7 @@ def _block_shape() -> tuple[int, int]:
 
 
 LANES, ROWS = _block_shape()
+HAS_BFLOAT16 = "+avx512bf16" in _cpu_features()
 WIDEST = _MOST_VECTORS * LANES
 
 _FLOAT, _INT32, _INT64 = ir.FloatType(), ir.IntType(32), ir.IntType(64)
@@ -56,17 +62,32 @@ def _vectors(builder: ir.IRBuilder, pointer: ir.Value, count: int) -> list[ir.Va
 
 
 def _broadcast(builder: ir.IRBuilder, value: ir.Value) -> ir.Value:
-    single = builder.insert_element(_VECTOR(ir.Undefined), value, _INT32(0))
+    single = builder.insert_element(
+        ir.VectorType(value.type, LANES)(ir.Undefined), value, _INT32(0)
+    )
     return builder.shuffle_vector(single, single, ir.VectorType(_INT32, LANES)([0] * LANES))
 
 
+def _multiply_add(builder: ir.IRBuilder, like: Any, *operands: ir.Value) -> ir.Value:
+    first, second, total = operands
+    if like.dtype == types.float32:
+        name, arguments = f"llvm.fmuladd.v{LANES}f32", [first, second, total]
+    else:
+        words = [builder.bitcast(pairs, ir.VectorType(_INT32, LANES)) for pairs in (first, second)]
+        name, arguments = "llvm.x86.avx512bf16.dpbf16ps.512", [total, *words]
+    signature = ir.FunctionType(_VECTOR, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments)
+
+
 def _accumulate(
-    builder: ir.IRBuilder, targets: list[ir.Value], count: int, steps: ir.Value, operands: Operands
+    builder: ir.IRBuilder,
+    like: Any,
+    targets: list[ir.Value],
+    count: int,
+    steps: ir.Value,
+    operands: Operands,
 ) -> None:
     """targets[r][:] += scalars[r] * row[:] at each step, where `operands` points to both."""
-    multiply_add = cgutils.get_or_insert_function(
-        builder.module, ir.FunctionType(_VECTOR, [_VECTOR] * 3), f"llvm.fmuladd.v{LANES}f32"
-    )
     homes = [_vectors(builder, target, count) for target in targets]
     sums = [
         [cgutils.alloca_once_value(builder, builder.load(home, align=4)) for home in row]
@@ -78,7 +99,7 @@ def _accumulate(
         for scalar, row_sums in zip(scalars, sums, strict=True):
             factor = _broadcast(builder, builder.load(scalar))
             for vector, total in zip(vectors, row_sums, strict=True):
-                added = builder.call(multiply_add, [factor, vector, builder.load(total)])
+                added = _multiply_add(builder, like, factor, vector, builder.load(total))
                 builder.store(added, total)
     for row_homes, row_sums in zip(homes, sums, strict=True):
         for home, total in zip(row_homes, row_sums, strict=True):
@@ -87,6 +108,7 @@ def _accumulate(
 
 def _accumulate_columns(
     builder: ir.IRBuilder,
+    like: Any,
     targets: list[ir.Value],
     columns: ir.Value,
     steps: ir.Value,
@@ -94,12 +116,12 @@ def _accumulate_columns(
 ) -> None:
     for count in range(1, _MOST_VECTORS + 1):
         with builder.if_then(builder.icmp_signed("==", columns, _INT64(count * LANES))):
-            _accumulate(builder, targets, count, steps, operands)
+            _accumulate(builder, like, targets, count, steps, operands)
 
 
 @intrinsic
 def multiply_pairs(
-    _: Any, rows: Any, sources: Any, weight: Any, sums: Any, targets: Any, shape: Any
+    _: Any, like: Any, rows: Any, sources: Any, weight: Any, sums: Any, targets: Any, shape: Any
 ) -> Any:
     """sums[targets[r], :columns] += rows[sources[r]] @ weight[:, :columns] for ROWS pairs.
 
@@ -107,7 +129,7 @@ def multiply_pairs(
     """
 
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> None:
-        rows, sources, weight, sums, targets, shape = arguments
+        rows, sources, weight, sums, targets, shape = arguments[1:]
         inputs, outputs, columns = cgutils.unpack_tuple(builder, shape)
         pairs = [_INT64(pair) for pair in range(ROWS)]
         read = [_floats(builder, rows, _row_start(builder, sources, p, inputs)) for p in pairs]
@@ -117,14 +139,14 @@ def multiply_pairs(
             scalars = [builder.gep(row, [channel]) for row in read]
             return scalars, _floats(builder, weight, builder.mul(channel, outputs))
 
-        _accumulate_columns(builder, written, columns, inputs, operands)
+        _accumulate_columns(builder, like, written, columns, inputs, operands)
 
-    return types.void(*[types.int64] * 5, types.UniTuple(types.int64, 3)), generate
+    return types.void(like, *[types.int64] * 5, types.UniTuple(types.int64, 3)), generate
 
 
 @intrinsic
 def correlate_pairs(
-    _: Any, rows: Any, sources: Any, gradient: Any, targets: Any, sums: Any, shape: Any
+    _: Any, like: Any, rows: Any, sources: Any, gradient: Any, targets: Any, sums: Any, shape: Any
 ) -> Any:
     """sums[:ROWS, :columns] += outer(rows[sources[p], :ROWS], gradient[targets[p], :columns]).
 
@@ -132,7 +154,7 @@ def correlate_pairs(
     """
 
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> None:
-        rows, sources, gradient, targets, sums, shape = arguments
+        rows, sources, gradient, targets, sums, shape = arguments[1:]
         inputs, outputs, columns, pairs = cgutils.unpack_tuple(builder, shape)
         channels = [_INT64(channel) for channel in range(ROWS)]
         written = [_floats(builder, sums, builder.mul(channel, outputs)) for channel in channels]
@@ -142,6 +164,54 @@ def correlate_pairs(
             scalars = [builder.gep(row, [channel]) for channel in channels]
             return scalars, _floats(builder, gradient, _row_start(builder, targets, pair, outputs))
 
-        _accumulate_columns(builder, written, columns, pairs, operands)
+        _accumulate_columns(builder, like, written, columns, pairs, operands)
 
-    return types.void(*[types.int64] * 5, types.UniTuple(types.int64, 4)), generate
+    return types.void(like, *[types.int64] * 5, types.UniTuple(types.int64, 4)), generate
+
+
+@intrinsic
+def widen(_: Any, value: Any) -> Any:
+    """A float32, or the 16 bits of a bfloat16, as a float32."""
+
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> ir.Value:
+        if value == types.float32:
+            return arguments[0]
+        return builder.bitcast(builder.shl(builder.zext(arguments[0], _INT32), _INT32(16)), _FLOAT)
+
+    return types.float32(value), generate
+
+
+@intrinsic
+def narrow(_: Any, value: Any, like: Any) -> Any:
+    """A float32 as an element of `like`: itself, or the bits of the nearest bfloat16."""
+
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> ir.Value:
+        if like.dtype == types.float32:
+            return arguments[0]
+        rounded = builder.add(builder.bitcast(arguments[0], _INT32), _INT32(0x8000))
+        return builder.trunc(builder.lshr(rounded, _INT32(16)), ir.IntType(16))
+
+    return like.dtype(types.float32, like), generate
+
+
+@intrinsic
+def interleave_rows(_: Any, first: Any, second: Any, mask: Any, words: Any, width: Any) -> Any:
+    """words[:width] = first | second << 16 & mask, from 16-bit rows. `width` is whole vectors."""
+
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> None:
+        first, second, mask, words, width = arguments
+        halves, wholes = ir.VectorType(ir.IntType(16), LANES), ir.VectorType(_INT32, LANES)
+        masks = _broadcast(builder, builder.trunc(mask, _INT32))
+        with cgutils.for_range(builder, builder.udiv(width, _INT64(LANES))) as loop:
+
+            def vector(address: ir.Value, kind: ir.Type) -> ir.Value:
+                return builder.gep(builder.inttoptr(address, kind.as_pointer()), [loop.index])
+
+            low, high = (
+                builder.zext(builder.load(vector(row, halves), align=2), wholes)
+                for row in (first, second)
+            )
+            high = builder.and_(builder.shl(high, wholes([16] * LANES)), masks)
+            builder.store(builder.or_(low, high), vector(words, wholes), align=4)
+
+    return types.void(*[types.int64] * 5), generate

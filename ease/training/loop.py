@@ -72,7 +72,7 @@ class Trainer:
 
     def step(self, batches: Iterator[list[Sample]]) -> dict[str, float]:
         """One update. Returns its losses, or nothing if they were not finite and it was skipped."""
-        state, settings, device = self.state, self.settings, self.model.device
+        state, settings = self.state, self.settings
         torch.manual_seed(settings.seed << 32 | state.batches + self.ranks.rank)
         self.network.train().zero_grad()
         statistics = [buffer for buffer in self.network.buffers() if buffer.is_floating_point()]
@@ -80,9 +80,7 @@ class Trainer:
         totals: dict[str, torch.Tensor] = {}
         for _ in range(settings.accumulate):
             batch = next(batches)
-            mixed = settings.mixed_precision and device.type == "cuda"
-            with torch.autocast(device.type, torch.bfloat16, enabled=mixed):
-                outputs = self.network(batch)
+            outputs = self.network(batch, settings.mixed_precision)
             terms = loss_terms(outputs, batch, self.model.settings)
             terms["loss"] = torch.stack(list(terms.values())).sum()
             (terms["loss"] / settings.accumulate).backward()

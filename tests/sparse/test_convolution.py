@@ -86,6 +86,25 @@ def test_any_widths_and_voxel_counts(kind, inputs, outputs, seed, points):
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize(("inputs", "outputs"), [(3, 64), (33, 7), (48, 48)])
+def test_bfloat16_differs_only_by_rounding_the_result(backend, inputs, outputs):
+    level = random_pyramid(5, backend)[0]
+    torch.manual_seed(0)
+    rows = torch.randn(len(level), inputs).bfloat16().requires_grad_()
+    weight = torch.randn(27, inputs, outputs).bfloat16().float().requires_grad_()
+    upstream = torch.randn(len(level), outputs).bfloat16()
+    ours = convolve(rows, weight, level.neighbours())
+    truth = dense_convolution(rows.float(), weight, level, level, "same", 3)
+    assert ours.dtype == torch.bfloat16
+    for found, expected in zip(
+        (ours, *torch.autograd.grad(ours, (rows, weight), upstream)),
+        (truth, *torch.autograd.grad(truth, (rows, weight), upstream.float())),
+        strict=True,
+    ):
+        assert (found.float() - expected.float()).norm() < 0.004 * expected.float().norm()
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
 @pytest.mark.parametrize("size", [3, 5])
 def test_neighbours_equal_a_dictionary_lookup_at_every_level(backend, size):
     for level in random_pyramid(1, backend, depth=4, side=20):
