@@ -1,0 +1,125 @@
+"""Check that neither tiling nor the way a file was saved changes which objects are found.
+
+    python benchmarks/invariance.py tiling aerial --model aerial
+    python benchmarks/invariance.py saving room1.ply room2.ply --model indoor
+
+`tiling` scores simulated scenes, each seen whole and then in tiles. `saving` compares the objects
+in each Z-up file with those in altered copies of it, by size-weighted IoU.
+"""
+
+import argparse
+from dataclasses import replace
+from importlib import import_module
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+
+from ease.geometry.frame import TURNS
+from ease.geometry.voxels import voxelise
+from ease.io import open_cloud, read_cloud, write_cloud
+from ease.metrics.overlaps import find_overlaps
+from ease.metrics.scoring import Scoring
+from ease.metrics.summary import summarise
+from ease.predict.batch import Summary, predict_files
+from ease.predict.job import Options
+from ease.predict.memory import segment_cloud
+from ease.predict.segmenter import Segmenter
+from ease.types import Instances, PointCloud, Segmentation
+
+UNSEEN_SEEDS = 888_000_000
+LEAST_POINTS = {"indoor": 100, "aerial": 10}
+
+
+def as_instances(found: Segmentation, class_names: tuple[str, ...]) -> Instances:
+    members = [np.flatnonzero(found.instance == index) for index in range(len(found.scores))]
+    classes = [class_names.index(found.class_names[index]) for index in found.classes]
+    return Instances.from_lists(members, classes, found.scores)
+
+
+def tiling(kind: str, model: str, count: int, share: float) -> None:
+    simulator, whole = import_module(f"ease.simulate.{kind}"), Segmenter.load(model).windows
+    scoring = Scoring(min_points=LEAST_POINTS[kind])
+    overlaps, calls = {"whole": [], "tiled": []}, []
+
+    def counted(window: PointCloud) -> Segmentation:
+        calls.append(len(window))
+        return whole.segment(window)
+
+    for seed in range(UNSEEN_SEEDS, UNSEEN_SEEDS + count):
+        scene = simulator.simulate(seed)
+        # From the lowest corner, so that both see the same voxels.
+        cloud = replace(scene.cloud, xyz=scene.cloud.xyz - scene.cloud.xyz.min(axis=0))
+        budget = int(share * len(voxelise(cloud.xyz, whole.voxel_size)))
+        tiled = segment_cloud(cloud, replace(whole, segment=counted, tile_voxels=budget))
+        for name, found in ("whole", whole.segment(cloud)), ("tiled", tiled):
+            instances = as_instances(found, simulator.CLASSES)
+            overlaps[name].append(find_overlaps(scene, instances, scoring))
+    print(f"{count} scenes, {len(calls) / count:.1f} tiles each")
+    for name, scenes in overlaps.items():
+        summary = summarise(scenes, simulator.CLASSES, scoring)
+        print(f"{name}: AP50 {summary.mean.ap50:.1f}, any class {summary.any_class.ap50:.1f}")
+
+
+def weighted_iou(reference: np.ndarray, other: np.ndarray) -> float:
+    """Each reference object's best IoU with one of the other's, weighted by its points."""
+    shared = np.zeros((reference.max() + 2, other.max() + 2))
+    np.add.at(shared, (reference + 1, other + 1), 1)
+    sizes = shared.sum(axis=1)
+    iou = (shared / (sizes[:, None] + shared.sum(axis=0) - shared).clip(1))[1:, 1:]
+    return np.average(iou.max(axis=1, initial=0), weights=sizes[1:]) if len(iou) else np.nan
+
+
+def altered(cloud: PointCloud) -> dict[str, PointCloud]:
+    cloud = PointCloud((cloud.xyz + cloud.origin).astype(np.float32), cloud.rgb)
+    stray = cloud.take(np.append(np.arange(len(cloud)), 0))
+    stray.xyz[-1] -= [800, 600, 50]
+    on_map = replace(cloud, origin=np.array([512_345.678, 5_432_109.876, 321.5]))
+    return {
+        "plain.ply": cloud,
+        "y-up.ply": replace(cloud, xyz=cloud.xyz @ TURNS["y"].astype(np.float32)),
+        "map.ply": on_map,
+        "map.laz": on_map,
+        "stray.ply": stray,
+    }
+
+
+def saving(paths: list[Path], model: str) -> None:
+    results: dict[str, list[float]] = {}
+    for path in paths:
+        cloud = read_cloud(path, up="z")
+        copies = altered(cloud)
+        with TemporaryDirectory() as temporary:
+            folder = Path(temporary)
+            for name, copy in copies.items():
+                write_cloud(folder / name, copy)
+            for outcome in predict_files([folder], folder, Options(model)):
+                if not isinstance(outcome, Summary):
+                    raise outcome
+            found = {n: open_cloud(folder / n).read_fields("instance")["instance"] for n in copies}
+        reference = found.pop("plain.ply")
+        for name, instance in found.items():
+            results.setdefault(name, []).append(weighted_iou(reference, instance[: len(cloud)]))
+    for name, values in results.items():
+        print(f"{name}: mean IoU {np.mean(values):.3f}, lowest {np.min(values):.3f}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    checks = parser.add_subparsers(dest="check", required=True)
+    tiles, saves = checks.add_parser("tiling"), checks.add_parser("saving")
+    tiles.add_argument("kind", choices=LEAST_POINTS)
+    tiles.add_argument("--scenes", type=int, default=40)
+    tiles.add_argument("--share", type=float, default=0.6, help="of a scene's voxels in a window")
+    saves.add_argument("files", type=Path, nargs="+")
+    for check in tiles, saves:
+        check.add_argument("--model", required=True)
+    arguments = parser.parse_args()
+    if arguments.check == "tiling":
+        tiling(arguments.kind, arguments.model, arguments.scenes, arguments.share)
+    else:
+        saving(arguments.files, arguments.model)
+
+
+if __name__ == "__main__":
+    main()

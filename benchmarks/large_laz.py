@@ -1,0 +1,91 @@
+"""Time `ease predict` on a large simulated LAZ file, beside only reading and writing it.
+
+    python benchmarks/large_laz.py 10 100 --folder /var/tmp/large
+
+Sizes are in millions of points. Allow about 40 bytes of disk for each point. Linux and macOS.
+"""
+
+import argparse
+import math
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import laspy
+import numpy as np
+from pyproj import CRS
+
+from ease.files import atomic_path
+from ease.simulate.aerial import simulate
+
+PLOT_METRES = 48
+DISTINCT_PLOTS = 200
+CORNER = np.array([650_000.0, 6_860_000.0, 100.0])
+
+READ_AND_WRITE = """
+import laspy, sys
+with laspy.open(sys.argv[1]) as source, laspy.open(sys.argv[2], "w", header=source.header) as copy:
+    for points in source.chunk_iterator(1_000_000):
+        copy.write_points(points)
+"""
+
+
+def write_survey(path: Path, count: int, colour: bool) -> None:
+    """Simulated plots side by side in a square, each in the order of a scanner's lines."""
+    plots = [simulate(777_000_000 + seed).cloud for seed in range(DISTINCT_PLOTS)]
+    plots = [plot.take(np.lexsort((plot.xyz[:, 0], plot.xyz[:, 1] // 0.5))) for plot in plots]
+    columns = math.ceil(math.sqrt(count / np.mean([len(plot) for plot in plots])))
+    header = laspy.LasHeader(version="1.4", point_format=7 if colour else 6)
+    header.offsets, header.scales = CORNER, np.full(3, 0.01)
+    header.add_crs(CRS.from_epsg(2154))
+    random, written, place = np.random.default_rng(0), 0, 0
+    with atomic_path(path) as temporary, laspy.open(temporary, "w", header=header) as out:
+        while written < count:
+            plot = plots[random.integers(len(plots))]
+            size = min(len(plot), count - written)
+            shift = CORNER + PLOT_METRES * np.array([*divmod(place, columns), 0])
+            points = laspy.ScaleAwarePointRecord.zeros(size, header=header)
+            points.x, points.y, points.z = (plot.xyz[:size] + shift).T
+            points.intensity = random.integers(200, 1200, size)
+            points.gps_time = 3e8 + 2e-6 * np.arange(written, written + size)
+            if colour:
+                points.red, points.green, points.blue = plot.rgb[:size].T * np.uint16(256)
+            out.write_points(points)
+            written, place = written + size, place + 1
+
+
+def measure(*words: object) -> tuple[float, float]:
+    """Seconds and peak gigabytes of a Python process."""
+    started = time.perf_counter()
+    process = subprocess.Popen([sys.executable, *map(str, words)], stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        sys.exit(f"Failed: {process.args}")
+    unit = 1 if sys.platform == "darwin" else 1024
+    return time.perf_counter() - started, usage.ru_maxrss * unit / 1e9
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("millions", type=float, nargs="+")
+    parser.add_argument("--folder", type=Path, required=True, help="keeps the inputs for next time")
+    parser.add_argument("--model", default="aerial")
+    parser.add_argument("--colour", action="store_true", help="point format 7 instead of 6")
+    arguments = parser.parse_args()
+    out = arguments.folder / "out.laz"
+    print("million points | read and write, s | predict, s | ratio | peak memory, GB")
+    for millions in arguments.millions:
+        path = arguments.folder / f"{millions:g}-million{'-colour' * arguments.colour}.laz"
+        if not path.exists():
+            write_survey(path, round(millions * 1e6), arguments.colour)
+        floor, _ = measure("-c", READ_AND_WRITE, path, out)
+        seconds, peak = measure(
+            "-m", "ease_cli", "predict", path, "-o", out, "--model", arguments.model
+        )
+        print(f"{millions:g} | {floor:.1f} | {seconds:.1f} | {seconds / floor:.1f} | {peak:.2f}")
+
+
+if __name__ == "__main__":
+    main()
