@@ -14,8 +14,8 @@ EXAMPLE = 'Example: ease embed-texts --dataset plots --template "an aerial scan 
 
 def embed_texts(
     texts: Annotated[list[str] | None, typer.Argument(help="Texts to embed, with -o.")] = None,
-    output: Annotated[
-        Path | None, typer.Option("--output", "-o", help="A .safetensors, .npy or .npz file.")
+    out: Annotated[
+        Path | None, typer.Option("--out", "-o", help="A .safetensors, .npy or .npz file.")
     ] = None,
     dataset: Annotated[
         str | None, typer.Option(help="Embed this dataset's classes, for `ease train` to use.")
@@ -37,9 +37,9 @@ def embed_texts(
     if dataset and not texts:
         prepared = Dataset.open(data, dataset)
         texts = [*prepared.info.classes, NO_INSTANCE]
-        output = output or prepared.folder / DATASET_FILE
-    elif dataset or not texts or not output:
+        out = out or prepared.folder / DATASET_FILE
+    elif dataset or not texts or not out:
         raise EaseError("Give either --dataset NAME, or some texts and -o OUT.")
     encoder = TextEncoder(clip_model, weights, tuple(template or ["{}"]))
-    count, width = embed_to_file(texts, output, encoder, TerminalProgress()).shape
-    results.print(f"Wrote {count} vectors of width {width} to {output}")
+    count, width = embed_to_file(texts, out, encoder, TerminalProgress()).shape
+    results.print(f"Wrote {count} vectors of width {width} to {out}")

@@ -5,13 +5,14 @@ import sys
 import typer
 
 from ease.errors import EaseError
-from ease_cli import embed_texts, export, predict, prepare, train
+from ease_cli import edges, embed_texts, export, predict, prepare, train
 from ease_cli.console import show_error
 from ease_cli.memory import keep_freed_memory
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, add_completion=False)
 app.command(epilog=predict.EXAMPLE)(predict.predict)
 app.command(epilog=prepare.EXAMPLE)(prepare.prepare)
+app.command(epilog=edges.EXAMPLE)(edges.edges)
 app.command(epilog=embed_texts.EXAMPLE)(embed_texts.embed_texts)
 app.command(epilog=export.EXAMPLE)(export.export)
 app.command(epilog=train.EXAMPLE)(train.train)

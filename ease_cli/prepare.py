@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from rich.table import Table
 
+from ease_cli import label_options as labels
 from ease_cli.console import TerminalProgress, results
 from ease_cli.options import DEFAULT_DATA, Data, Units, Up, WorkerCount
 
@@ -14,7 +15,7 @@ if TYPE_CHECKING:
 
 EXAMPLE = "Example: ease prepare plots --source scans --instance-field treeID --background 0"
 
-_OWN, _SIMULATED = "Your own files", "Simulated scans"
+_SIMULATED = "Simulated scans"
 
 
 def prepare(
@@ -32,30 +33,11 @@ def prepare(
     workers: WorkerCount = None,
     up: Up = "auto",
     units: Units = None,
-    instance_field: Annotated[
-        str | None, typer.Option(help="The field that numbers the objects.", rich_help_panel=_OWN)
-    ] = None,
-    class_field: Annotated[
-        str | None, typer.Option(help="The field that holds classes.", rich_help_panel=_OWN)
-    ] = None,
-    background: Annotated[
-        list[float] | None,
-        typer.Option(
-            help="Another instance value, besides -1, for no object.", rich_help_panel=_OWN
-        ),
-    ] = None,
-    unscored: Annotated[
-        list[float] | None,
-        typer.Option(
-            help="Another instance value, besides -2, for not known.", rich_help_panel=_OWN
-        ),
-    ] = None,
-    ids_per_class: Annotated[
-        bool,
-        typer.Option(
-            "--ids-per-class", help="Numbering starts again in each class.", rich_help_panel=_OWN
-        ),
-    ] = False,
+    instance_field: labels.InstanceField = None,
+    class_field: labels.ClassField = None,
+    background: labels.Background = None,
+    unscored: labels.Unscored = None,
+    ids_per_class: labels.IdsPerClass = False,
     scenes: Annotated[
         int | None,
         typer.Option(min=1, help="How many; 1000 by default.", rich_help_panel=_SIMULATED),
@@ -67,16 +49,9 @@ def prepare(
 ) -> None:
     """Turn a benchmark, simulated scans or your own labelled files into training data."""
     from ease.datasets.jobs import Workers
-    from ease.datasets.own.fields import LabelFields
     from ease.datasets.prepare import prepare_dataset
 
-    fields = LabelFields(
-        instance_field or "",
-        class_field,
-        tuple(background or ()),
-        tuple(unscored or ()),
-        ids_per_class,
-    )
+    fields = labels.label_fields(instance_field, class_field, background, unscored, ids_per_class)
     pool = Workers(workers, TerminalProgress())
     _show(prepare_dataset(data, name, pool, source, fields, up, units, scenes, seed))
 

@@ -20,6 +20,7 @@ from ease.geometry.voxels import bounds
 from ease.types import Scene
 
 _SORTED_FROM_POINTS = 2_000_000  # larger training scenes are read a strip at a time
+_RECEIPTS = "receipts"
 
 Note = Callable[[str], None]
 
@@ -49,11 +50,13 @@ def build_dataset(
     with suppress(EaseError):
         existing = Dataset.open(folder.parent, folder.name).info
         earlier, info = existing.scenes, msgspec.structs.replace(info, edges=existing.edges)
+    if not earlier and (folder / INFO_FILE).exists() and not (folder / _RECEIPTS).exists():
+        raise EaseError(f"{folder / INFO_FILE} is not ours to replace; use another name or --data.")
     dataset = Dataset(folder, info)
     jobs = [
         Job(
             partial(_store, dataset, source),
-            folder / "receipts" / f"{source.name}.json",
+            folder / _RECEIPTS / f"{source.name}.json",
             fingerprint(source.files, source.options, source.split, source.fold, info.classes),
         )
         for source in sources

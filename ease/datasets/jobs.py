@@ -3,6 +3,8 @@
 import hashlib
 import multiprocessing
 import os
+import signal
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from concurrent.futures.process import BrokenProcessPool
@@ -70,7 +72,9 @@ class Workers:
         if processes <= 1:
             yield from ((index, job()) for index, job in jobs.items())
             return
-        pool = ProcessPoolExecutor(processes, multiprocessing.get_context("spawn"))
+        pool = ProcessPoolExecutor(
+            processes, multiprocessing.get_context("spawn"), _end_with_parent
+        )
         try:
             futures = {pool.submit(job): index for index, job in jobs.items()}
             yield from ((futures[future], future.result()) for future in as_completed(futures))
@@ -81,6 +85,18 @@ class Workers:
             ) from None
         finally:
             pool.shutdown(cancel_futures=True)
+
+
+def _end_with_parent() -> None:
+    """Stop quietly at Ctrl-C, and do not linger if the main process is killed."""
+
+    def wait() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    threading.Thread(target=wait, daemon=True).start()
 
 
 def core_count() -> int:

@@ -32,7 +32,8 @@ def prepare_simulated(folder: Path, scenes: int, seed: int, workers: Workers) ->
     if scenes > SEED_STRIDE:
         raise EaseError(f"One seed gives at most {SEED_STRIDE:,} scenes; ask for fewer.")
     blank = SIMULATED[folder.name]
-    simulator = _simulator(blank.recipe)
+    with workers.progress.task("Loading the simulator"):
+        simulator = _simulator(blank.recipe)
     info = replace(blank, classes=simulator.CLASSES, background_kinds=simulator.BACKGROUND_KINDS)
     sources = [
         Source(
@@ -48,12 +49,15 @@ def prepare_simulated(folder: Path, scenes: int, seed: int, workers: Workers) ->
 
 def _simulator(kind: str) -> ModuleType:
     try:
-        return import_module(f"ease.simulate.{kind}")
+        simulator = import_module(f"ease.simulate.{kind}")
+        if kind == "indoor":
+            simulator.load_catalogue()  # so that it is converted once, before the workers start
     except ModuleNotFoundError as error:
         raise EaseError(
             f"Simulating scans needs {error.name}; in the project's folder, "
             'run `pip install ".[sim]"`.'
         ) from None
+    return simulator
 
 
 def _simulate(kind: str, seed: int, note: Note) -> Scene:

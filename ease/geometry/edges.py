@@ -18,7 +18,7 @@ from ease.errors import EaseError
 from ease.types import UNSCORED
 
 _LEAF_POINTS = 48
-_MAX_DEPTH = 1024  # midpoint splits exhaust float32 on all three axes before this
+_MAX_DEPTH = 8192  # midpoint splits exhaust float64 on all three axes before this
 _LEAVES_PER_JOB = 2048
 _MIXED = -1
 
@@ -45,7 +45,7 @@ def edge_labels(
     edge = np.zeros(len(xyz), bool)
     if not len(xyz):
         return edge
-    points = np.array(xyz, np.float32, order="C")
+    points = np.array(xyz, np.float64, order="C")
     if not np.isfinite(points).all():
         raise ValueError("edge labels need finite positions")
     owner = np.where(instance >= 0, instance, instance.max() + 4 + label).astype(np.int32)
@@ -113,7 +113,9 @@ def _split(points: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         for other in range(1, 3):
             if cell[3 + other] - cell[other] > cell[3 + axis] - cell[axis]:
                 axis = other
-        cut = (cell[axis] + cell[3 + axis]) / 2
+        cut = cell[axis] / 2 + cell[3 + axis] / 2
+        if cut <= cell[axis]:  # no float lies between the two sides
+            cut = cell[3 + axis]
         if cell[axis] == cell[3 + axis]:
             middle = (start + end) // 2
         else:
@@ -303,4 +305,4 @@ def _mark(
                 pending[undecided] = i
                 undecided += verdict < 0
             waiting = undecided if reach < enough[leaf] else 0
-            reach = min(reach * 3, enough[leaf])
+            reach = min(reach * 3 or np.inf, enough[leaf])

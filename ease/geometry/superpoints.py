@@ -5,6 +5,7 @@ from dataclasses import replace
 import numba
 import numpy as np
 
+from ease.geometry.components import find_root
 from ease.geometry.normals import (
     face_cross_products,
     mesh_normals,
@@ -88,14 +89,6 @@ def _dot(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 
 @numba.njit(cache=True, nogil=True)
-def _root(parent: np.ndarray, node: int) -> int:
-    while parent[node] != node:
-        parent[node] = parent[parent[node]]
-        node = parent[node]
-    return node
-
-
-@numba.njit(cache=True, nogil=True)
 def _merge(
     count: int, edges: np.ndarray, weights: np.ndarray, threshold: np.float32, min_size: int
 ) -> np.ndarray:
@@ -105,7 +98,7 @@ def _merge(
         parent[node], size[node], limit[node] = node, 1, threshold
     for absorbing in (False, True):
         for edge in range(len(edges)):
-            a, b = _root(parent, edges[edge, 0]), _root(parent, edges[edge, 1])
+            a, b = find_root(parent, edges[edge, 0]), find_root(parent, edges[edge, 1])
             small, light = (
                 min(size[a], size[b]) < min_size,
                 weights[edge] <= min(limit[a], limit[b]),
@@ -120,5 +113,5 @@ def _merge(
         segment[node] = roots
         roots += parent[node] == node
     for node in range(count):
-        segment[node] = segment[_root(parent, np.int32(node))]
+        segment[node] = segment[find_root(parent, np.int32(node))]
     return segment

@@ -1,12 +1,12 @@
 """Text vectors for class names: shipped, cached, or fresh from CLIP."""
 
-import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 import msgspec
 import numpy as np
+from platformdirs import user_cache_path
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
@@ -92,7 +92,6 @@ def read_vectors(path: Path) -> tuple[dict[str, np.ndarray], TextEncoder]:
 
 
 def _cache_file(encoder: TextEncoder) -> Path:
-    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     weights = encoder.weights_file()
     key = fingerprint([weights] if weights else [], encoder)
-    return home / "ease" / "texts" / f"{key[:16]}.safetensors"
+    return user_cache_path("ease") / "texts" / f"{key[:16]}.safetensors"

@@ -1,13 +1,14 @@
 """Reading ground truth from the fields of a user's file."""
 
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import dataclass
 
 import numpy as np
 
 from ease.datasets.labels import renumbered
 from ease.errors import EaseError
-from ease.io import CloudFile, open_cloud, read_cloud
+from ease.geometry.frame import Frame
+from ease.io import CloudFile
+from ease.io.reading import cloud_in_frame
 from ease.types import BACKGROUND, UNSCORED, Scene
 
 _MIXED_SHARE = 0.2  # of an object's points; fewer in another class are taken as slips
@@ -25,25 +26,34 @@ class LabelFields:
 
 
 @dataclass(frozen=True)
-class LabelledFile:
-    scene: Scene  # its `label` holds the class field's own values
-    rows: np.ndarray  # of the file; those without a position are not in the scene
+class Labels:
+    instance: np.ndarray  # as in a Scene
+    label: np.ndarray  # as in a Scene, but holding the class field's own values
     ids: np.ndarray  # what the file calls each instance
     mixed: np.ndarray  # bool per instance: many of its points had another class
 
 
-def read_labelled(path: Path, fields: LabelFields, up: str, units: str | None) -> LabelledFile:
-    source = open_cloud(path)
+def read_labelled(source: CloudFile, fields: LabelFields, frame: Frame) -> tuple[Scene, Labels]:
+    """The points that have a position."""
+    cloud = cloud_in_frame(source, frame, with_mesh=False)
+    rows = finite_rows(cloud.xyz)
+    labels = read_labels(source, fields, rows)
+    return Scene(cloud.take(rows), labels.instance, labels.label), labels
+
+
+def finite_rows(xyz: np.ndarray) -> np.ndarray:
+    return np.flatnonzero(np.isfinite(xyz[:, 0] + xyz[:, 1] + xyz[:, 2]))
+
+
+def read_labels(source: CloudFile, fields: LabelFields, rows: np.ndarray) -> Labels:
+    """An object takes the class of most of its points, and is unscored if they have none."""
     values = source.read_fields(*filter(None, (fields.instance, fields.classes)))
-    cloud = read_cloud(source, up, units)
-    rows = np.flatnonzero(np.isfinite(cloud.xyz).all(axis=1))
-    cloud = replace(cloud.take(rows), normals=None)
     ids, instance = _instances(source, fields, values[fields.instance][rows])
     if fields.classes is None:
-        return LabelledFile(
-            Scene(cloud, instance, instance.clip(max=0)), rows, ids, np.zeros(len(ids), bool)
-        )
+        return Labels(instance, instance.clip(max=0), ids, np.zeros(len(ids), bool))
     label = _class_values(source, fields.classes, values[fields.classes][rows])
+    instance[label == UNSCORED] = UNSCORED
+    ids, instance = ids[np.unique(instance[instance >= 0])], renumbered(instance)
     inside = instance >= 0
     pairs, pair, sizes = np.unique(
         instance[inside].astype(np.int64) << 32 | label[inside] - UNSCORED,
@@ -61,7 +71,7 @@ def read_labelled(path: Path, fields: LabelFields, up: str, units: str | None) -
     unscored = (instance == UNSCORED) | (label == UNSCORED)
     instance[unscored] = label[unscored] = UNSCORED
     kept = classes >= 0
-    return LabelledFile(Scene(cloud, renumbered(instance), label), rows, ids[kept], mixed[kept])
+    return Labels(renumbered(instance), label, ids[kept], mixed[kept])
 
 
 def _instances(

@@ -15,7 +15,7 @@ from ease.datasets.own.fields import LabelFields, read_labelled
 from ease.datasets.own.folder import SourceFile, find_class_names, find_files
 from ease.datasets.store import Dataset
 from ease.errors import EaseError
-from ease.io import open_cloud
+from ease.io import find_frame, open_cloud
 from ease.metrics.scoring import Scoring
 from ease.types import BACKGROUND, UNSCORED, Scene
 
@@ -91,8 +91,12 @@ def _read(
     kinds: tuple[int, ...],
     note: Note,
 ) -> Scene:
-    scene = read_labelled(path, fields, up, units).scene
-    if lost := open_cloud(path).count - len(scene.cloud):
+    source = open_cloud(path)
+    frame = find_frame(source, up, units)
+    scene, _ = read_labelled(source, fields, frame)
+    if up == "auto" and frame.up != "z":
+        note(f"{path}: turned so that {frame.up} points up; --up overrides that.")
+    if lost := source.count - len(scene.cloud):
         note(f"{path}: left out {lost} points that have no position.")
     label = np.where(scene.instance == UNSCORED, UNSCORED, BACKGROUND).astype(np.int32)
     for index, value in enumerate(classes + kinds):

@@ -9,6 +9,7 @@ import numpy as np
 from ease.datasets.own.fields import LabelFields, read_labelled
 from ease.errors import EaseError
 from ease.geometry.normals import NEIGHBOURS, point_normals
+from ease.io import find_frame, open_cloud
 from ease.types import BACKGROUND, Scene
 
 _VOXELS_ACROSS_OBJECT = 16
@@ -30,8 +31,9 @@ class Survey(msgspec.Struct):
 
 
 def survey(path: Path, fields: LabelFields, up: str, units: str | None) -> Survey:
-    labelled = read_labelled(path, fields, up, units)
-    scene, count = labelled.scene, len(labelled.ids)
+    source = open_cloud(path)
+    scene, labels = read_labelled(source, fields, find_frame(source, up, units))
+    count = len(labels.ids)
     if not len(scene.cloud):
         return Survey([], [], [], 0, [], None, 0, True)
     objects = scene.take(np.flatnonzero(scene.instance >= 0))
@@ -47,12 +49,12 @@ def survey(path: Path, fields: LabelFields, up: str, units: str | None) -> Surve
         reach = (high - low)[:2].sum(axis=0) / max(np.ptp([low, high], axis=(0, 2))[:2].sum(), 1e-9)
         widest = max(0, count - 1, key=lambda index: reach[index])
         if reach[widest] > max(0.8, 1.3 * np.delete(reach, widest).mean()):
-            sprawling = float(labelled.ids[widest])
+            sprawling = float(labels.ids[widest])
     return Survey(
         classes.tolist(),
         np.bincount(objects.instance).tolist(),
         sizes.tolist(),
-        int(labelled.mixed.sum()),
+        int(labels.mixed.sum()),
         background.tolist(),
         sprawling,
         *_spacing_and_level(scene),

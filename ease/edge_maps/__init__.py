@@ -1,0 +1,1 @@
+"""The edges of one file, written into a copy of it or drawn."""
