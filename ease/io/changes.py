@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
+from io import BufferedWriter
 from pathlib import Path
 from typing import BinaryIO
 
@@ -49,7 +50,7 @@ class Changes:
 class Writer(ABC):
     """Writes a copy of a file, a chunk at a time."""
 
-    def __init__(self, changes: Changes, stream: BinaryIO) -> None:
+    def __init__(self, changes: Changes, stream: BufferedWriter) -> None:
         self.changes = changes
         self.stream = stream
         self.written = 0
@@ -83,4 +84,6 @@ def copy_span(path: Path, start: int, end: int, stream: BinaryIO) -> None:
     with path.open("rb") as original:
         original.seek(start)
         for position in range(start, end, block):
-            stream.write(original.read(min(block, end - position)))
+            rest = memoryview(original.read(min(block, end - position)))
+            while rest:  # an unbuffered stream may take only a part
+                rest = rest[stream.write(rest) :]

@@ -61,7 +61,7 @@ class LasFile(CloudFile):
                 self.largest_chunk = las_layout.check_compression(stream, header, settings, size)
             self.standard = laspy.PointFormat(header.point_format.id)
             self._describe_records()
-        if not (np.isfinite([header.scales, header.offsets]).all() and header.scales.all()):
+        if not ((np.abs([header.scales, header.offsets]) < 1e15).all() and header.scales.all()):
             raise EaseError("has a zero or invalid scale or offset in its header; export it again.")
         self.stamp = decode_stamp(self.content(STAMP))
         self.decoded_bytes = self.count * self.dtype.itemsize

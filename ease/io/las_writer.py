@@ -3,6 +3,7 @@
 import struct
 import zlib
 from copy import deepcopy
+from io import BufferedWriter
 from pathlib import Path
 from typing import BinaryIO
 
@@ -70,8 +71,10 @@ class _LasWriter(Writer):
             vlrs += [laspy.VLR(*STAMP, "Added fields and class names", part) for part in parts]
         header.vlrs[:] = vlrs
         self.compress = Path(self.stream.name).suffix.lower() == ".laz"
+        # A buffered stream raises Ctrl-C inside lazrs, which would take it for a failed write.
+        stream = self.stream.raw if self.compress else self.stream
         self.writer = laspy.LasWriter(
-            self.stream, header, self.compress, closefd=False, encoding_errors="ignore"
+            stream, header, self.compress, closefd=False, encoding_errors="ignore"
         )
 
     def new_records(
@@ -131,7 +134,7 @@ class _CopiedEvlrs(VLRList):
 class LasCopy(_LasWriter):
     """Keeps the stored integers, the point format, the extra fields and the header's records."""
 
-    def __init__(self, changes: Changes, stream: BinaryIO, source: LasFile) -> None:
+    def __init__(self, changes: Changes, stream: BufferedWriter, source: LasFile) -> None:
         super().__init__(changes, stream)
         self.source = source
         header = deepcopy(source.header)
@@ -164,16 +167,15 @@ class LasCopy(_LasWriter):
         points = self.new_records(len(chunk), added, colours)
         points.array[list(self.names.values())] = chunk.records[list(self.names)]
         if self.checksum is not None:
-            self.checksum = zlib.crc32(points.array.view(np.uint8), self.checksum)
+            self.checksum = zlib.crc32(points.array.view(np.uint8).data, self.checksum)
         self.append(points)
 
     def finish(self) -> None:
         self.close(_CopiedEvlrs(self.source, self.writer.header))
         if self.checksum is not None:
-            self.stream.flush()
             checksum = 0
             for records in LasFile(Path(self.stream.name)).read_records(geometry_only=False):
-                checksum = zlib.crc32(records.view(np.uint8), checksum)
+                checksum = zlib.crc32(records.view(np.uint8).data, checksum)
             if checksum != self.checksum:
                 raise EaseError(
                     f"{self.source.path} has waveform fields that lazrs cannot compress exactly; "
@@ -184,7 +186,7 @@ class LasCopy(_LasWriter):
 class LasFromPly(_LasWriter):
     """Attributes go to the standard field of their name if they fit, else to extra fields."""
 
-    def __init__(self, changes: Changes, stream: BinaryIO, source: PlyFile) -> None:
+    def __init__(self, changes: Changes, stream: BufferedWriter, source: PlyFile) -> None:
         super().__init__(changes, stream)
         self.source = source
         coloured = changes.recolour or bool(source.colour_columns)

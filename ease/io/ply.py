@@ -125,13 +125,14 @@ class PlyFile(CloudFile):
         return records
 
     def _parse_text(self, rows: list[bytes]) -> np.ndarray:
+        width = len(self.value_types)
         dtype = np.dtype([(name, "f8") for name in self.value_types])
         try:
             return np.loadtxt(rows, dtype, comments=None, ndmin=1, encoding="latin-1")
         except ValueError:
-            row = next((row for row in rows if not _holds_numbers(row, len(dtype))), rows[0])
+            row = next((row for row in rows if not _holds_numbers(row, width)), rows[0])
             raise EaseError(
-                f"has a row that is not {len(dtype)} numbers separated by spaces, "
+                f"has a row that is not {width} numbers separated by spaces, "
                 f"{row[:60].decode(errors='replace')!r}; correct it or export the file again."
             ) from None
 

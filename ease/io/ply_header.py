@@ -121,7 +121,7 @@ def read_header(stream: BinaryIO) -> Header:
 
 def _header_lines(stream: BinaryIO) -> list[str]:
     stream.readline(MAX_HEADER_BYTES)
-    lines = []
+    lines: list[str] = []
     while stream.tell() < MAX_HEADER_BYTES and (line := stream.readline(MAX_HEADER_BYTES)):
         if line.strip() == b"end_header":
             return lines

@@ -40,7 +40,7 @@ def read_triangles(
 
 def _polygons_by_size(body: bytes, header: Header, element: Element, name: str) -> list[np.ndarray]:
     if header.is_text:
-        body = b"\n".join(filter(bytes.strip, body.splitlines()))
+        body = b"\n".join(line for line in body.splitlines() if line.strip())
     alone = Header(header.encoding, [Element("face", element.count, element.properties)])
     try:
         polygons = PlyData.read(BytesIO(alone.encode() + body))["face"][name]
@@ -51,7 +51,9 @@ def _polygons_by_size(body: bytes, header: Header, element: Element, name: str) 
 
 
 def write_new_ply(path: Path, columns: dict[str, np.ndarray], faces: np.ndarray | None) -> None:
-    vertices = np.rec.fromarrays(list(columns.values()), names=list(columns))
+    vertices = np.rec.fromarrays(
+        list(columns.values()), dtype=[(n, v.dtype) for n, v in columns.items()]
+    )
     elements = [PlyElement.describe(vertices, "vertex")]
     if faces is not None:
         rows = np.empty(len(faces), [(CORNER_LISTS[0], "i4", (3,))])

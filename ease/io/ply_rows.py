@@ -27,9 +27,16 @@ def locate_elements(stream: BinaryIO, header: Header) -> list[int]:
         if element.count and element.properties:
             (_skip_text if header.is_text else _skip_binary)(stream, element)
         offsets.append(stream.tell())
-    if header.is_text and stream.read(4096).strip(b" \t\r\n\0\x1a"):
+    if header.elements and _has_more_rows(stream, header, size - stream.tell()):
         raise EaseError(UNCOUNTED)
     return offsets
+
+
+def _has_more_rows(stream: BinaryIO, header: Header, remaining: int) -> bool:
+    if not stream.read(4096).strip(b" \t\r\n\0\x1a"):
+        return False
+    last = header.elements[-1]
+    return header.is_text or (not last.has_lists and remaining % (last.dtype.itemsize or 1) == 0)
 
 
 def _least_row_bytes(element: Element) -> int:

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import replace
-from typing import BinaryIO
+from io import BufferedWriter
 
 import numpy as np
 from msgspec.structs import replace as restamp
@@ -17,7 +17,9 @@ from ease.io.source import RGB, SCALAR_PREFIX, Chunk
 class _PlyWriter(Writer):
     def begin(self, header: Header, position: int, kept: list[Property]) -> None:
         order = BYTE_ORDERS[header.encoding]
-        new = [Property(n, dtype.newbyteorder(order)) for n, dtype in self.new_columns().items()]
+        new = [
+            Property(n, np.dtype(order + dtype.str[1:])) for n, dtype in self.new_columns().items()
+        ]
         self.points = replace(header.elements[position], properties=kept + new)
         elements = [*header.elements[:position], self.points, *header.elements[position + 1 :]]
         self.header = replace(header, elements=elements)
@@ -48,7 +50,7 @@ class _PlyWriter(Writer):
 class PlyCopy(_PlyWriter):
     """Keeps the encoding, every stored value and the other elements as they are."""
 
-    def __init__(self, changes: Changes, stream: BinaryIO, source: PlyFile) -> None:
+    def __init__(self, changes: Changes, stream: BufferedWriter, source: PlyFile) -> None:
         super().__init__(changes, stream)
         self.source = source
         properties = source.points.properties
@@ -96,7 +98,7 @@ class PlyCopy(_PlyWriter):
 class PlyFromLas(_PlyWriter):
     """Double coordinates, a property for each attribute, and the CRS in a comment."""
 
-    def __init__(self, changes: Changes, stream: BinaryIO) -> None:
+    def __init__(self, changes: Changes, stream: BufferedWriter) -> None:
         super().__init__(changes, stream)
         source = changes.source
         wishes = {

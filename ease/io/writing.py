@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from io import BufferedWriter
 from pathlib import Path
-from typing import BinaryIO
 
 import numpy as np
 from msgspec.structs import replace as restamp
@@ -35,7 +35,7 @@ def _portable(dtype: DTypeLike) -> np.dtype:
     return np.dtype("i4") if dtype.kind in "iu" and dtype.itemsize == 8 else dtype
 
 
-def _start_writer(changes: Changes, stream: BinaryIO, suffix: str) -> Writer:
+def _start_writer(changes: Changes, stream: BufferedWriter, suffix: str) -> Writer:
     source = changes.source
     if suffix == ".ply" and isinstance(source, PlyFile):
         return PlyCopy(changes, stream, source)

@@ -97,4 +97,5 @@ def _segment_crowd(model: WindowModel, retries: int, cloud: PointCloud) -> Segme
     if model.max_objects is None or len(found.scores) < CROWDED * model.max_objects:
         return found
     voxels = len(np.unique(grid.voxel_keys(grid.in_voxels(cloud.xyz, model.voxel_size))))
-    return segment_cloud(cloud, replace(uncapped(model, retries - 1), tile_voxels=voxels // 2))
+    smaller = replace(model, tile_voxels=voxels // 2, concurrent=False)
+    return segment_cloud(cloud, uncapped(smaller, retries - 1))

@@ -56,6 +56,7 @@ def _window_model(model: Model) -> WindowModel:
         else min(decoder.queries, settings.inference.top),
         settings.input.upright,
         "normal" in settings.input.features or isinstance(decoder, SuperpointDecoder),
+        model.device.type == "cpu",
         checksum,
     )
 

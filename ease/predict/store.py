@@ -63,7 +63,8 @@ class VoxelStore:
 def build_store(pieces: Iterable[PointCloud], voxel_size: float, folder: Path) -> VoxelStore:
     """An external merge sort: each piece becomes a sorted run of voxels, then the runs merge."""
     folder.mkdir(parents=True)
-    runs, marks, has_colour, has_normals = [], [np.empty(0, np.int64)], False, False
+    runs: list[_Run] = []
+    marks, has_colour, has_normals = [np.empty(0, np.int64)], False, False
     for piece in pieces:
         has_colour, has_normals = piece.rgb is not None, piece.normals is not None
         keys, values = _piece_voxels(piece, voxel_size)

@@ -20,6 +20,7 @@ from ease.predict.stitch import Stitched, TileResult, stitch
 from ease.predict.store import VoxelStore, build_store
 from ease.predict.tiles import MARGIN, Tile, plan_tiles
 from ease.predict.windows import WindowModel
+from ease.predict.workers import run_tiles
 from ease.progress import SILENT, Progress
 from ease.types import BACKGROUND, PointCloud
 
@@ -69,31 +70,13 @@ def segment_tiled(
     try:
         store = together(ranks, prepare)
         assert store is not None
-        store = replace(store, folder=voxels)
-        tiles = plan_tiles(store.cells, model.tile_voxels, model.min_voxels)
-        job = FORMAT_VERSION, store.checksum, model.checksum, model.tile_voxels, model.min_voxels
-        name = f"{zlib.crc32(repr(job).encode()):08x}"
-        paths = [folder / f"{name}-{index}.safetensors" for index in range(len(tiles))]
-        missing = together(
-            ranks, lambda: [i for i, path in enumerate(paths) if not _is_saved(path)]
-        )
-        if len(missing) < len(tiles):
-            progress.note(f"Resuming: {len(tiles) - len(missing)} of {len(tiles)} tiles are done.")
-
-        def segment_share() -> None:
-            share = missing[ranks.rank :: ranks.size]
-            with progress.task("Segmenting tiles", len(share)) as task:
-                for index in share:
-                    result = _segment_tile(store, tiles[index], model)
-                    write_bytes(paths[index], safetensors.numpy.save(vars(result)))
-                    task.advance()
-
-        def load(index: int) -> TileResult:
-            return TileResult(**safetensors.numpy.load(paths[index].read_bytes()))
-
-        together(ranks, segment_share)
+        run = _Run(replace(store, folder=voxels), model, folder)
+        missing = together(ranks, run.missing)
+        if done := len(run.tiles) - len(missing):
+            progress.note(f"Resuming: {done} of {len(run.tiles)} tiles are done.")
+        together(ranks, lambda: run.segment(missing[ranks.rank :: ranks.size], progress))
         with progress.task("Joining tiles"):
-            stitched = stitch(store, tiles, load, model) if leads else None
+            stitched = stitch(store, run.tiles, run.load, model) if leads else None
         yield stitched
         if leads:
             shutil.rmtree(folder, ignore_errors=True)
@@ -102,6 +85,35 @@ def segment_tiled(
             shutil.rmtree(voxels, ignore_errors=True)
             with suppress(OSError):
                 folder.rmdir()
+
+
+class _Run:
+    """The tiles of one cloud and model, each saved in a file when it is finished."""
+
+    def __init__(self, store: VoxelStore, model: WindowModel, folder: Path) -> None:
+        self.store, self.model = store, model
+        self.tiles = plan_tiles(store.cells, model.tile_voxels, model.min_voxels)
+        job = FORMAT_VERSION, store.checksum, model.checksum, model.tile_voxels, model.min_voxels
+        name = f"{zlib.crc32(repr(job).encode()):08x}"
+        self.paths = [folder / f"{name}-{index}.safetensors" for index in range(len(self.tiles))]
+
+    def missing(self) -> list[int]:
+        return [index for index, path in enumerate(self.paths) if not _is_saved(path)]
+
+    def segment(self, indices: list[int], progress: Progress) -> None:
+        with (
+            progress.task("Segmenting tiles", len(indices)) as task,
+            run_tiles(self._save, indices, self.model) as finished,
+        ):
+            for _ in finished:
+                task.advance()
+
+    def _save(self, index: int) -> None:
+        result = _segment_tile(self.store, self.tiles[index], self.model)
+        write_bytes(self.paths[index], safetensors.numpy.save(vars(result)))
+
+    def load(self, index: int) -> TileResult:
+        return TileResult(**safetensors.numpy.load(self.paths[index].read_bytes()))
 
 
 def _is_saved(path: Path) -> bool:

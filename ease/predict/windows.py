@@ -16,4 +16,5 @@ class WindowModel:
     max_objects: int | None = None  # in one window, if the model has a fixed number of queries
     upright: bool = True
     uses_mesh: bool = False  # whether it reads normals and faces
+    concurrent: bool = False  # whether several threads may each segment a window
     checksum: int = 0  # tiles finished by another model are not resumed

@@ -145,6 +145,25 @@ def test_cut_files_and_absurd_counts_are_refused_on_opening(tmp_path, name):
             open_cloud(path)
 
 
+@pytest.mark.parametrize("name", ["out.las", "out.laz", "out.ply"])
+@pytest.mark.parametrize("version", ["1.2", "1.4"])
+def test_running_out_of_space_leaves_nothing(tmp_path, name, version):
+    resource = pytest.importorskip("resource")
+    random_las(tmp_path / "in.las", 1, version)
+    cloud, out = open_cloud(tmp_path / "in.las"), tmp_path / name
+    write_copy(cloud, out, EDGE)
+    size, limits = out.stat().st_size, resource.getrlimit(resource.RLIMIT_FSIZE)
+    out.unlink()
+    for room in 100, size // 2, size - 1:
+        resource.setrlimit(resource.RLIMIT_FSIZE, (room, limits[1]))
+        try:
+            with pytest.raises(OSError):
+                write_copy(cloud, out, EDGE)
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+        assert [path.name for path in tmp_path.iterdir()] == ["in.las"]
+
+
 def located(path, xyz, crs=None, keys=(), scale=1e-4):
     header = laspy.LasHeader(version="1.4" if crs else "1.2", point_format=6 if crs else 0)
     header.offsets, header.scales = xyz[0], [scale, scale, 1e-4]

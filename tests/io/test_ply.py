@@ -129,6 +129,7 @@ def test_colours_of_any_type(tmp_path, kind, names, values):
         (text_ply(["1 2 3"], count=10**15).replace(b"ascii", b"binary_big_endian"), "shorter"),
         (text_ply(["1 2 3"], count=-1), "line 3"),
         (text_ply(["1 2 3", "4 5 6"], count=1), "more points"),
+        (text_ply(["x" * 23], count=1).replace(b"ascii", b"binary_big_endian"), "more points"),
         (text_ply(["1,5 2 3", "1 2 3"]), "1,5 2 3"),
         (text_ply(["1 2 3 4"]), "4 values"),
         (text_ply(["1 2 3 300"], XYZ + "property uchar a\n"), "300"),

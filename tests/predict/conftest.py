@@ -4,6 +4,7 @@ import torch
 from ease import inference
 from ease.io import write_cloud
 from ease.model_file import Model, save_model
+from ease.predict import workers
 from ease.settings import Inference, Input, Network, PreActivationUNet, Settings
 from tests.predict.blobs import CLASSES, VOXEL, find_blobs, village
 
@@ -28,6 +29,7 @@ def models(tmp_path_factory):
 def windows(monkeypatch):
     """Replaces the network by `find_blobs`, and lists the clouds that it is given."""
     seen = []
+    monkeypatch.setattr(workers, "VOXELS_AT_ONCE", 0)  # one at a time, in a known order
     monkeypatch.setattr(inference, "segment", lambda _, c: seen.append(c) or find_blobs(c))
     return seen
 

@@ -10,6 +10,7 @@ from pathlib import Path
 import laspy
 import numpy as np
 import pytest
+import torch
 from plyfile import PlyData
 
 import ease as package
@@ -67,6 +68,19 @@ def test_the_real_network_agrees_between_command_and_python(ease, models):
     result = package.Segmenter.load(models["whole"]).predict(package.read_cloud("small.laz"))
     assert result.instance.dtype == np.int32 and result.instance.max() >= 0
     assert np.array_equal(result.instance, instances("out.laz"))
+
+
+def test_tiles_in_threads_equal_tiles_in_turn(models):
+    cloud, threads = village(side=48)[0], torch.get_num_threads()
+    real, results = package.Segmenter.load(models["tiled"], "cpu"), []
+    try:
+        for count in 1, 2:
+            torch.set_num_threads(count)
+            results.append(real.predict(cloud).instance)
+            assert torch.get_num_threads() == count
+    finally:
+        torch.set_num_threads(threads)
+    assert results[0].max() > 0 and np.array_equal(*results)
 
 
 @pytest.mark.parametrize(
