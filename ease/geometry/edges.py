@@ -9,6 +9,7 @@ finds the few leaves where that can happen.
 """
 
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 import msgspec
 import numba
@@ -21,6 +22,7 @@ _LEAF_POINTS = 48
 _MAX_DEPTH = 8192  # midpoint splits exhaust float64 on all three axes before this
 _LEAVES_PER_JOB = 2048
 _MIXED = -1
+_NOBODY: Any = np.int32(-3)  # typed like an owner, so that one compilation serves both
 
 
 class EdgeRule(msgspec.Struct, frozen=True):
@@ -252,6 +254,12 @@ def _decide(
     return int(alike <= k - tau)
 
 
+@numba.njit(inline="always")
+def _is_repeat(points: np.ndarray, owner: np.ndarray, i: int, j: int) -> bool:
+    same_xy = points[i, 0] == points[j, 0] and points[i, 1] == points[j, 1]
+    return same_xy and points[i, 2] == points[j, 2] and owner[i] == owner[j]
+
+
 @numba.njit(cache=True, nogil=True)
 def _mark(
     leaves: np.ndarray,
@@ -270,7 +278,6 @@ def _mark(
     stack, found = np.empty(_MAX_DEPTH, np.int32), np.empty(len(spans), np.int32)
     near, near_owner = np.empty((5, 1024), np.float64), np.empty(1024, np.int32)
     nearest, pending = np.empty(tau + 1, np.float64), np.empty(_LEAF_POINTS, np.int32)
-    no_owner = np.int32(UNSCORED - 1)
     for leaf in leaves:
         if owners[leaf] != _MIXED and not _leaves_near(
             leaf, enough[leaf], owners[leaf], children, boxes, owners, stack, found[:1]
@@ -284,7 +291,7 @@ def _mark(
         reach = max(_squared_diagonal(box) * k / (4 * _LEAF_POINTS), enough[leaf] * 1e-4)
         while waiting:
             count = 0
-            hits = _leaves_near(leaf, reach, no_owner, children, boxes, owners, stack, found)
+            hits = _leaves_near(leaf, reach, _NOBODY, children, boxes, owners, stack, found)
             if hits * _LEAF_POINTS > len(near_owner):
                 near = np.empty((5, hits * _LEAF_POINTS), np.float64)
                 near_owner = np.empty(hits * _LEAF_POINTS, np.int32)
@@ -297,10 +304,13 @@ def _mark(
                         gap += side * side
                     near_owner[np.uint64(count)] = owner[i]
                     count += gap <= reach
-            undecided = 0
+            undecided, previous, verdict = 0, -1, 0
             for i in pending[:waiting]:
                 x, y, z = points[i, 0], points[i, 1], points[i, 2]
-                verdict = _decide(x, y, z, owner[i], near, near_owner, count, reach, k, nearest)
+                # Depth cameras put thousands of failed pixels on one spot.
+                if not (previous >= 0 and _is_repeat(points, owner, i, previous)):
+                    verdict = _decide(x, y, z, owner[i], near, near_owner, count, reach, k, nearest)
+                previous = i
                 edge[i] = verdict == 1
                 pending[undecided] = i
                 undecided += verdict < 0

@@ -17,11 +17,9 @@ from ease.geometry.normals import (
 from ease.geometry.voxels import voxelise
 from ease.types import PointCloud
 
-_MESH_THRESHOLD, _MESH_MIN_SIZE = 0.01, 20  # ScanNet's own
-_POINT_THRESHOLD, _POINT_MIN_SIZE = 0.01, 20
+_THRESHOLD, _MIN_SIZE = 0.01, 20  # ScanNet's own
 _POINT_SPACING = 0.02  # metres; ScanNet's meshes are about this fine
 _POINT_LINKS = 6
-_COLOUR_WEIGHT = 0.2
 
 
 def with_superpoints(cloud: PointCloud) -> tuple[PointCloud, np.ndarray]:
@@ -30,7 +28,7 @@ def with_superpoints(cloud: PointCloud) -> tuple[PointCloud, np.ndarray]:
         superpoint = mesh_superpoints(cloud.xyz, cloud.faces)
         normals = mesh_normals(cloud.xyz, cloud.faces)
     else:
-        superpoint, normals = point_superpoints(cloud.xyz, cloud.rgb)
+        superpoint, normals = point_superpoints(cloud.xyz)
     return replace(cloud, normals=normals if cloud.normals is None else cloud.normals), superpoint
 
 
@@ -45,10 +43,10 @@ def mesh_superpoints(xyz: np.ndarray, faces: np.ndarray) -> np.ndarray:
     weights = 1 - _dot(normals.take(start, axis=0), end_normals)
     convex = _dot(end_normals, xyz.take(end, axis=0) - xyz.take(start, axis=0)) > 0
     weights = np.where(convex, weights * weights, weights)
-    return merge_segments(len(xyz), edges, weights, _MESH_THRESHOLD, _MESH_MIN_SIZE)
+    return merge_segments(len(xyz), edges, weights, _THRESHOLD, _MIN_SIZE)
 
 
-def point_superpoints(xyz: np.ndarray, rgb: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+def point_superpoints(xyz: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Superpoints and normals of bare points. Dense scans are thinned, so sizes match a mesh's."""
     voxels = voxelise(xyz, _POINT_SPACING)
     centres = voxels.mean(xyz)
@@ -57,12 +55,8 @@ def point_superpoints(xyz: np.ndarray, rgb: np.ndarray | None) -> tuple[np.ndarr
     linked = neighbours[:, 1 : _POINT_LINKS + 1]
     start, end = np.arange(len(centres), dtype=np.int32).repeat(linked.shape[1]), linked.ravel()
     weights = 1 - np.abs(_dot(normals.take(start, axis=0), normals.take(end, axis=0)))
-    if rgb is not None:
-        colours = voxels.mean(rgb / np.float32(255))
-        change = colours.take(start, axis=0) - colours.take(end, axis=0)
-        weights += _COLOUR_WEIGHT * np.sqrt(_dot(change, change))
     edges = np.stack([start, end], axis=1)
-    segments = merge_segments(len(centres), edges, weights, _POINT_THRESHOLD, _POINT_MIN_SIZE)
+    segments = merge_segments(len(centres), edges, weights, _THRESHOLD, _MIN_SIZE)
     return segments[voxels.of_point], normals.take(voxels.of_point, axis=0)
 
 
@@ -113,5 +107,5 @@ def _merge(
         segment[node] = roots
         roots += parent[node] == node
     for node in range(count):
-        segment[node] = segment[find_root(parent, np.int32(node))]
+        segment[node] = segment[find_root(parent, parent[node])]
     return segment

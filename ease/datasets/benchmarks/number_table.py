@@ -48,7 +48,7 @@ def read_blocks(
             for rows in parse(text, line):
                 kept += len(rows)
                 yield rows
-            line += np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n"))
+            line += int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n")))
     if damaged > kept:
         raise not_a_table
 

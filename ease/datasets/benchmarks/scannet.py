@@ -59,7 +59,7 @@ def _find_sources(labels: _LabelSet, root: Path, note: Note) -> list[Source]:
             for ending in ("_vh_clean_2.ply", "_vh_clean_2.0.010000.segs.json", ".aggregation.json")
         ]
         split: Split = "val" if int(folder.name[5:9]) in tables.VAL_SPACES else "train"
-        read = partial(_read_labelled, *files, label_of, len(labels.classes))
+        read = partial(_read_labelled, files, label_of, len(labels.classes))
         sources.append(Source(folder.name, split, read, [*files, table]))
     for folder in find_below(root, f"scans_test/{_SCAN}"):
         mesh = _required(folder, "_vh_clean_2.ply")
@@ -113,14 +113,10 @@ def _read_test(mesh: Path, note: Note) -> Scene:
 
 
 def _read_labelled(
-    mesh: Path,
-    segments: Path,
-    aggregation: Path,
-    label_of: dict[str, int],
-    class_count: int,
-    note: Note,
+    files: list[Path], label_of: dict[str, int], class_count: int, note: Note
 ) -> Scene:
     """What is not of a listed class is background: a negative in training, and void in scoring."""
+    mesh, segments, aggregation = files
     cloud, _ = _read_mesh(mesh)
     ids, superpoint = np.unique(_read_json(segments, _Segments).seg_indices, return_inverse=True)
     if len(superpoint) != len(cloud):

@@ -81,7 +81,9 @@ def _visible(source: Path, pattern: str) -> list[Path]:
 
 
 def _read_class_names(path: Path) -> dict[int, str]:
-    lines = [line.strip() for line in read_text(path).rstrip().splitlines()] or [""]
+    lines = [line.strip() for line in read_text(path).rstrip().splitlines()]
+    if not lines:
+        raise EaseError(f"{path} is empty; list one class on each line, or remove it.")
     coded = [_CODE_AND_NAME.fullmatch(line) for line in lines if line]
     if coded and all(coded):
         entries = [(int(match[1]), match[2]) for match in coded if match]
@@ -96,8 +98,6 @@ def _read_class_names(path: Path) -> dict[int, str]:
         value, count = Counter(column).most_common(1)[0]
         if count > 1:
             raise EaseError(f"{path} lists {value!r} twice; give each class one line.")
-    if not all(
-        name.isprintable() or name.replace("\xa0", " ").isprintable() for _, name in entries
-    ):
+    if not all(name.replace("\xa0", " ").isprintable() for _, name in entries):
         raise EaseError(f"{path} holds control characters; save it as UTF-8, one name per line.")
     return dict(sorted(entries))
