@@ -13,6 +13,7 @@ import typer
 from ease.errors import EaseError
 from ease_cli import options
 from ease_cli.console import TerminalProgress, results, show_error
+from ease_cli.startup import quick_imports
 
 if TYPE_CHECKING:
     from ease.predict.batch import Summary
@@ -40,8 +41,9 @@ def predict(
     device: options.Device = "auto",
 ) -> None:
     """Find the objects in point clouds, and write copies with instance, class and score fields."""
-    from ease.predict.batch import predict_files
-    from ease.predict.job import Options
+    with quick_imports():
+        from ease.predict.batch import predict_files
+        from ease.predict.job import Options
 
     written, failures = [], 0
     settings = Options(model, table, up, units, device)

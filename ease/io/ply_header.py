@@ -120,7 +120,8 @@ def read_header(stream: BinaryIO) -> Header:
 
 
 def _header_lines(stream: BinaryIO) -> list[str]:
-    stream.readline(MAX_HEADER_BYTES)
+    if len(stream.readline(MAX_HEADER_BYTES).split()) > 1:
+        raise EaseError("has no line break after 'ply'; save it with LF or CRLF line ends.")
     lines: list[str] = []
     while stream.tell() < MAX_HEADER_BYTES and (line := stream.readline(MAX_HEADER_BYTES)):
         if line.strip() == b"end_header":

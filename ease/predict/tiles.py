@@ -8,7 +8,7 @@ import numpy as np
 from ease.predict.grid import Cells
 
 MARGIN = 1  # cells by which a window exceeds its tile on each side
-GAP = 16  # empty cells that separate unrelated parts, such as stray points
+GAP = 16  # empty cells that separate unrelated parts
 WIDEST = 128  # cells; float32 then still resolves a position inside a voxel
 LEAST_IN_A_CELL = 3  # voxels; anything thinner all over is scattered noise
 _UNBOUNDED = 1 << 24
@@ -38,17 +38,21 @@ def plan_tiles(cells: Cells, tile_voxels: int, min_voxels: int) -> list[Tile]:
             continue
         if counts.max() < min(min_voxels, LEAST_IN_A_CELL):
             continue
-        if parts := _split_at_gaps(tile, cells) or _split_to_fit(tile, cells, core, tile_voxels):
+        parts = _split_at_gaps(tile, cells, min_voxels)
+        if parts := parts or _split_to_fit(tile, cells, core, tile_voxels):
             waiting += reversed(parts)
         else:
             tiles.append(tile)
     return tiles
 
 
-def _split_at_gaps(tile: Tile, cells: Cells) -> list[Tile]:
+def _split_at_gaps(tile: Tile, cells: Cells, min_voxels: int) -> list[Tile]:
+    """At wide gaps, and at any gap with only stray points beyond it."""
     for along in cells.coords[tile.window].T:
         order = np.argsort(along, kind="stable")
-        if len(gaps := np.flatnonzero(np.diff(along[order]) > GAP)):
+        steps, before = np.diff(along[order]), cells.counts[tile.window[order]].cumsum()
+        strays = np.minimum(before, before[-1] - before)[:-1] < min_voxels
+        if len(gaps := np.flatnonzero(steps > np.where(strays, 1, GAP))):
             parts = np.split(tile.window[order], gaps + 1)
             return [replace(tile, window=np.sort(part)) for part in parts]
     return []

@@ -97,11 +97,13 @@ def test_the_store_holds_each_voxels_mean(tmp_path):
     assert len(np.unique(own_grid[:-1], axis=0)) == len(cells)
 
 
-def test_faces_follow_their_points_when_a_stray_is_left_out():
-    xyz = np.concatenate([[[900, 0, 0]], plate(0, 0, 2, 2, 0)], dtype=np.float32)
+@pytest.mark.parametrize("distance", [900, -20])
+def test_faces_follow_their_points_when_a_stray_is_left_out(distance):
+    xyz = np.concatenate([[[distance, 0, 0]], plate(0, 0, 2, 2, 0)], dtype=np.float32)
     seen = []
     model = replace(TILED, segment=lambda window: seen.append(window) or find_blobs(window))
     segment_cloud(PointCloud(xyz, faces=np.array([[0, 1, 2], [1, 2, 7]], np.int32)), model)
+    assert len(seen[0]) == len(xyz) - 1
     assert np.array_equal(seen[0].xyz[seen[0].faces], xyz[None, [1, 2, 7]])
 
 
