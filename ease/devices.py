@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Any, TypeVar
 
 import torch
@@ -67,7 +68,9 @@ def process_group(device: str | torch.device) -> Iterator[Ranks]:
     """Join torchrun's processes, if this is one of several."""
     joins = int(os.environ.get("WORLD_SIZE", 1)) > 1 and not distributed.is_initialized()
     if joins:
-        distributed.init_process_group("nccl" if choose_device(device).type == "cuda" else "gloo")
+        backend = "nccl" if choose_device(device).type == "cuda" else "gloo"
+        # The others may wait long while the first reads or writes a huge file.
+        distributed.init_process_group(backend, timeout=timedelta(hours=12))
     try:
         if distributed.is_available() and distributed.is_initialized():
             yield Ranks(distributed.get_rank(), distributed.get_world_size())

@@ -9,31 +9,61 @@ from ease.datasets.info import SceneInfo
 from ease.datasets.store import Dataset
 from ease.devices import ALONE, Ranks, process_group
 from ease.errors import EaseError
+from ease.geometry.voxels import voxelise
 from ease.inference import find_instances
 from ease.metrics.overlaps import find_overlaps
-from ease.metrics.summary import Summary, summarise
+from ease.metrics.summary import Summary, mean_of_folds, summarise
 from ease.model_file import Model, load_model
+from ease.predict.segmenter import Segmenter
 from ease.progress import SILENT, Progress
 from ease.runs import MODEL_FILE, default_run
 from ease.types import Instances, Scene
 
+# Benchmarks score a scene in one piece, so only those far above a model's window are tiled.
+_WINDOWS_IN_ONE_PIECE = 2
+
 
 def evaluate(
     dataset: Dataset,
-    fold: int | None = None,
+    fold: int | str | None = None,
     model: str | None = None,
     device: str = "auto",
     progress: Progress = SILENT,
 ) -> Summary:
-    """Score `model`, or the dataset's own run, on the validation scenes."""
-    scenes = dataset.scenes("val", fold)
-    if not scenes:
-        raise EaseError(
-            f"{dataset.info.name} has no validation scenes; add some and prepare it again."
-        )
-    loaded = load_model(model or default_run(dataset.info.name, fold) / MODEL_FILE, device)
+    """Score `model`, or the dataset's own run, on the validation scenes. `fold` may be "all"."""
+    plan = [(each, _model_for(dataset, each, model)) for each in _folds(dataset, fold, model)]
+    summaries = []
     with process_group(device) as ranks:
-        return score_scenes(loaded, dataset, scenes, ranks, progress)
+        for each, path in plan:
+            loaded = load_model(path, device)
+            if not set(loaded.class_names) & set(dataset.info.classes) and ranks.rank == 0:
+                progress.note("The model has none of the dataset's classes; see the any-class row.")
+            scenes = dataset.scenes("val", each)
+            summaries.append(score_scenes(loaded, dataset, scenes, ranks, progress))
+    return mean_of_folds(summaries)
+
+
+def _folds(dataset: Dataset, fold: int | str | None, model: str | None) -> Sequence[int | None]:
+    if not isinstance(fold, str):
+        return [fold]
+    if fold != "all":
+        raise EaseError(f"--fold takes a number or `all`, not {fold!r}.")
+    if not dataset.info.folds:
+        raise EaseError(f"{dataset.info.name} has no folds; leave out --fold.")
+    if model is not None:
+        raise EaseError("--fold all scores each fold's own run; leave out --model.")
+    return dataset.info.folds
+
+
+def _model_for(dataset: Dataset, fold: int | None, model: str | None) -> str:
+    name = dataset.info.name
+    if not dataset.scenes("val", fold):
+        raise EaseError(f"{name} has no validation scenes; add some and prepare it again.")
+    own = default_run(name, fold) / MODEL_FILE
+    if model is None and not own.is_file():
+        command = f"ease train --dataset {name}" + ("" if fold is None else f" --fold {fold}")
+        raise EaseError(f"There is no model at {own}; run `{command}`, or name one with --model.")
+    return model or str(own)
 
 
 def score_scenes(
@@ -48,9 +78,9 @@ def score_scenes(
     with progress.task("Scoring", len(own)) as task:
         for entry in own:
             scene = dataset.load(entry)
-            overlaps.append(
-                find_overlaps(scene, predict_scene(model, scene, info.classes), info.scoring)
-            )
+            found = predict_scene(model, scene, info.classes)
+            min_score = model.settings.inference.min_score
+            overlaps.append(find_overlaps(scene, found, info.scoring, min_score))
             task.advance()
     by_rank = ranks.gather(overlaps)
     in_order = [by_rank[index % ranks.size][index // ranks.size] for index in range(len(scenes))]
@@ -58,7 +88,12 @@ def score_scenes(
 
 
 def predict_scene(model: Model, scene: Scene, class_names: Sequence[str]) -> Instances:
-    """The model's candidates, with their classes matched to `class_names` by name."""
-    found = find_instances(model, scene.cloud, scene.superpoint)
+    """The model's candidates. Classes are matched by name; -1 is one that the list lacks."""
+    cloud, settings = scene.cloud, model.settings
+    budget = _WINDOWS_IN_ONE_PIECE * settings.inference.tile_voxels
+    if len(cloud) > budget and len(voxelise(cloud.xyz, settings.input.voxel_size)) > budget:
+        found = Segmenter(model).predict(cloud).as_instances()
+    else:
+        found = find_instances(model, cloud, scene.superpoint)
     known = np.array([class_names.index(n) if n in class_names else -1 for n in model.class_names])
     return replace(found, classes=known[found.classes].astype(np.int32))

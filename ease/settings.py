@@ -125,6 +125,7 @@ class Augment(Section, frozen=True):
     elastic_chance: Share = 0.5
     elastic_moves_points: bool = True  # otherwise only their voxels change
     jitter: Amount = 0.1  # the largest deviation of point noise, in voxels
+    drift: Amount = 0.0  # the largest slip, in voxels, of a patch that was registered badly
     brightness: Amount = 0.15
     contrast: Amount = 0.3
     colour_shift: Amount = 0.05  # per channel, as a share of the range

@@ -120,3 +120,8 @@ class Segmentation:
     @property
     def point_scores(self) -> np.ndarray:
         return np.append(self.scores, np.float32(0))[self.instance]
+
+    def as_instances(self) -> Instances:
+        ends = np.bincount(self.instance + 1, minlength=len(self.scores) + 1).cumsum()
+        points = np.argsort(self.instance, kind="stable")[ends[0] :].astype(np.int32)
+        return Instances(points, ends - ends[0], self.classes, self.scores)

@@ -5,7 +5,7 @@ import sys
 import typer
 
 from ease.errors import EaseError
-from ease_cli import edges, embed_texts, export, predict, prepare, train
+from ease_cli import edges, embed_texts, evaluate, export, predict, prepare, train
 from ease_cli.console import show_error
 from ease_cli.memory import keep_freed_memory
 
@@ -16,6 +16,7 @@ app.command(epilog=edges.EXAMPLE)(edges.edges)
 app.command(epilog=embed_texts.EXAMPLE)(embed_texts.embed_texts)
 app.command(epilog=export.EXAMPLE)(export.export)
 app.command(epilog=train.EXAMPLE)(train.train)
+app.command("eval", epilog=evaluate.EXAMPLE)(evaluate.evaluate)
 
 
 @app.callback(epilog="Example: ease predict scan.ply -o out.ply")

@@ -25,6 +25,9 @@ def augment(scene: Scene, settings: Settings, rng: np.random.Generator) -> tuple
     if rules.jitter:
         deviation = rules.jitter * voxel_size * rng.random()
         xyz = xyz + (rng.random(xyz.shape, np.float32) - 0.5) * (deviation * 12**0.5)
+    if rules.drift:
+        for _ in range(rng.integers(4)):
+            xyz = _slip_patch(xyz, rules.drift, voxel_size, rng)
     warped = xyz
     if rng.random() < rules.elastic_chance:
         for spacing, magnitude in rules.elastic:
@@ -69,6 +72,18 @@ def _random_matrix(rules: Augment, upright: bool, rng: np.random.Generator) -> n
         return matrix @ Rotation.from_quat(rng.standard_normal(4)).as_matrix()
     angles = rng.uniform(-1, 1, 3) * [180, rules.tilt, rules.tilt]
     return matrix @ Rotation.from_euler("zyx", angles, degrees=True).as_matrix()
+
+
+def _slip_patch(
+    xyz: np.ndarray, drift: float, voxel_size: float, rng: np.random.Generator
+) -> np.ndarray:
+    """Shift some or all points of a patch, which doubles its surfaces or leaves a step in them."""
+    x, y, z = (xyz - xyz[rng.integers(len(xyz))]).T
+    inside = x * x + y * y + z * z < (rng.uniform(10, 40) * voxel_size) ** 2
+    inside &= rng.random(len(xyz), np.float32) < rng.choice([0.3, 0.5, 1])
+    slipped = xyz.copy()
+    slipped[inside] += (drift * voxel_size * rng.uniform(-1, 1, 3)).astype(np.float32)
+    return slipped
 
 
 def _recolour(

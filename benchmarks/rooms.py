@@ -1,0 +1,35 @@
+"""A simulated room, as dense as a ScanNet mesh."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ease.geometry.normals import nearest_neighbours, point_normals
+from ease.geometry.voxels import voxelise
+from ease.simulate.indoor import simulate
+from ease.types import Scene
+
+VOXEL_SIZE = 0.02
+
+
+def dense_room(
+    voxels: int = 150_000, seed: int = 900_000_001, points_per_voxel: float = 1.4
+) -> Scene:
+    """About this many voxels of 2 cm: points are spread along their surfaces, then scaled to fit."""
+    rng = np.random.default_rng(seed)
+    scene = simulate(seed, catalogue={})
+    xyz = scene.cloud.xyz
+    neighbours = nearest_neighbours(xyz)
+    normals = point_normals(xyz, neighbours)
+    spacing = np.linalg.norm(xyz[neighbours[:, 3]] - xyz, axis=1, keepdims=True)
+    rows = np.sort(rng.integers(len(xyz), size=int(voxels * points_per_voxel * 4)))
+    step = rng.uniform(-0.7, 0.7, (len(rows), 3)) * spacing[rows]
+    step -= normals[rows] * (step * normals[rows]).sum(1, keepdims=True)
+    spread = (xyz[rows] + step).astype(np.float32)
+    for _ in range(4):
+        spread *= (voxels / len(voxelise(spread, VOXEL_SIZE))) ** 0.5
+    # One point in each voxel keeps the surfaces closed; the others fall at random.
+    first = voxelise(spread, VOXEL_SIZE).first_point
+    kept = np.append(first, rng.integers(len(rows), size=int(voxels * (points_per_voxel - 1))))
+    scene = scene.take(rows[kept])
+    return replace(scene, cloud=replace(scene.cloud, xyz=spread[kept]))

@@ -1,0 +1,84 @@
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from rich.table import Table
+
+from ease_cli.console import TerminalProgress, results
+from ease_cli.options import DEFAULT_DATA, Data, Device
+
+if TYPE_CHECKING:
+    from ease.metrics.summary import Summary
+
+EXAMPLE = "Example: ease eval --dataset s3dis --fold 5 --json scores.json"
+JSON_VERSION = 1
+
+_COLUMNS = {"ap": "AP", "ap50": "AP50", "ap25": "AP25"}
+_COVERAGE = {
+    "precision": "mPrec",
+    "recall": "mRec",
+    "coverage": "mCov",
+    "weighted_coverage": "mWCov",
+}
+
+
+def evaluate(
+    dataset: Annotated[str, typer.Option(help="A dataset made by `ease prepare`.")],
+    fold: Annotated[str | None, typer.Option(metavar="N|all", help="The S3DIS area.")] = None,
+    model: Annotated[
+        str | None, typer.Option(help="A file, indoor or aerial. Default: the dataset's run.")
+    ] = None,
+    json: Annotated[Path | None, typer.Option(help="Also write the scores to this file.")] = None,
+    data: Data = DEFAULT_DATA,
+    device: Device = "auto",
+) -> None:
+    """Score a model on a dataset's validation scenes."""
+    import msgspec
+
+    from ease import evaluate as evaluation
+    from ease.datasets.store import Dataset
+    from ease.devices import is_first_process
+    from ease.files import write_bytes
+    from ease.metrics.published import CAVEATS, PUBLISHED
+
+    chosen = int(fold) if fold and fold.isdecimal() else fold
+    summary = evaluation.evaluate(
+        Dataset.open(data, dataset), chosen, model, device, TerminalProgress()
+    )
+    if not is_first_process():
+        return
+    _show(summary, PUBLISHED.get((dataset, chosen), {}))
+    if dataset in CAVEATS:
+        results.print(CAVEATS[dataset])
+    if json:
+        content = {"version": JSON_VERSION} | msgspec.to_builtins(summary)
+        write_bytes(json, msgspec.json.format(msgspec.json.encode(content)))
+
+
+def _show(summary: "Summary", paper: dict[str, float]) -> None:
+    def table(first: str, columns: dict[str, str]) -> Table:
+        made = Table(first, box=None, pad_edge=False)
+        for title in columns.values():
+            made.add_column(title, justify="right")
+        return made
+
+    def cells(values: object, columns: dict[str, str]) -> list[str]:
+        found = (values.get(k) if isinstance(values, dict) else getattr(values, k) for k in columns)
+        return ["-" if value is None else f"{value:.1f}" for value in found]
+
+    precision = table("class", _COLUMNS)
+    for name, values in summary.classes.items():
+        precision.add_row(name, *cells(values, _COLUMNS))
+    for name, values in (
+        summary.groups | {"mean": summary.mean, "any class": summary.any_class}
+    ).items():
+        precision.add_row(name, *cells(values, _COLUMNS), style="bold")
+    if paper:
+        precision.add_row("paper's mean", *cells(paper, _COLUMNS), style="dim")
+    results.print(precision)
+    if summary.coverage:
+        coverage = table("", _COVERAGE)
+        coverage.add_row("mean", *cells(summary.coverage, _COVERAGE), style="bold")
+        if paper:
+            coverage.add_row("paper's mean", *cells(paper, _COVERAGE), style="dim")
+        results.print("", coverage)
