@@ -1,7 +1,7 @@
 """Scoring a model on a prepared dataset."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,8 +10,8 @@ from ease.datasets.store import Dataset
 from ease.devices import ALONE, Ranks, process_group
 from ease.errors import EaseError
 from ease.geometry.voxels import voxelise
-from ease.inference import find_instances
-from ease.metrics.overlaps import find_overlaps
+from ease.inference import NetworkRun, find_instances
+from ease.metrics.overlaps import Overlaps, find_overlaps
 from ease.metrics.summary import Summary, mean_of_folds, summarise
 from ease.model_file import Model, load_model
 from ease.predict.segmenter import Segmenter
@@ -21,6 +21,20 @@ from ease.types import Instances, Scene
 
 # Benchmarks score a scene in one piece, so only those far above a model's window are tiled.
 _WINDOWS_IN_ONE_PIECE = 2
+_FOLD_MARK = "{fold}"
+
+
+@dataclass(frozen=True)
+class ScoredScene:
+    model: Model
+    entry: SceneInfo
+    scene: Scene
+    found: Instances  # with the dataset's class indices
+    overlaps: Overlaps
+    run: NetworkRun | None  # None if the scene was tiled
+
+
+Observer = Callable[[ScoredScene], None]
 
 
 def evaluate(
@@ -29,18 +43,25 @@ def evaluate(
     model: str | None = None,
     device: str = "auto",
     progress: Progress = SILENT,
+    observe: Observer | None = None,
 ) -> Summary:
     """Score `model`, or the dataset's own run, on the validation scenes. `fold` may be "all"."""
-    plan = [(each, _model_for(dataset, each, model)) for each in _folds(dataset, fold, model)]
+    plan = models_by_fold(dataset, fold, model)
     summaries = []
     with process_group(device) as ranks:
-        for each, path in plan:
+        for each, path in plan.items():
             loaded = load_model(path, device)
             if not set(loaded.class_names) & set(dataset.info.classes) and ranks.rank == 0:
                 progress.note("The model has none of the dataset's classes; see the any-class row.")
             scenes = dataset.scenes("val", each)
-            summaries.append(score_scenes(loaded, dataset, scenes, ranks, progress))
+            summaries.append(score_scenes(loaded, dataset, scenes, ranks, progress, observe))
     return mean_of_folds(summaries)
+
+
+def models_by_fold(
+    dataset: Dataset, fold: int | str | None, model: str | None
+) -> dict[int | None, str]:
+    return {each: _model_for(dataset, each, model) for each in _folds(dataset, fold, model)}
 
 
 def _folds(dataset: Dataset, fold: int | str | None, model: str | None) -> Sequence[int | None]:
@@ -50,8 +71,11 @@ def _folds(dataset: Dataset, fold: int | str | None, model: str | None) -> Seque
         raise EaseError(f"--fold takes a number or `all`, not {fold!r}.")
     if not dataset.info.folds:
         raise EaseError(f"{dataset.info.name} has no folds; leave out --fold.")
-    if model is not None:
-        raise EaseError("--fold all scores each fold's own run; leave out --model.")
+    if model is not None and _FOLD_MARK not in model:
+        raise EaseError(
+            f"--fold all needs a model for each fold; leave out {model}, "
+            f"or write {_FOLD_MARK} where the fold's number stands in its path."
+        )
     return dataset.info.folds
 
 
@@ -63,7 +87,7 @@ def _model_for(dataset: Dataset, fold: int | None, model: str | None) -> str:
     if model is None and not own.is_file():
         command = f"ease train --dataset {name}" + ("" if fold is None else f" --fold {fold}")
         raise EaseError(f"There is no model at {own}; run `{command}`, or name one with --model.")
-    return model or str(own)
+    return model.replace(_FOLD_MARK, str(fold)) if model else str(own)
 
 
 def score_scenes(
@@ -72,28 +96,44 @@ def score_scenes(
     scenes: Sequence[SceneInfo],
     ranks: Ranks = ALONE,
     progress: Progress = SILENT,
+    observe: Observer | None = None,
 ) -> Summary:
+    """`observe` sees each scene that this process scores."""
     info, own = dataset.info, scenes[ranks.rank :: ranks.size]
     overlaps = []
     with progress.task("Scoring", len(own)) as task:
         for entry in own:
-            scene = dataset.load(entry)
-            found = predict_scene(model, scene, info.classes)
-            min_score = model.settings.inference.min_score
-            overlaps.append(find_overlaps(scene, found, info.scoring, min_score))
+            scored = score_scene(model, dataset, entry)
+            overlaps.append(scored.overlaps)
+            if observe:
+                observe(scored)
+            del scored  # before the next scene's run needs the memory
             task.advance()
     by_rank = ranks.gather(overlaps)
     in_order = [by_rank[index % ranks.size][index // ranks.size] for index in range(len(scenes))]
     return summarise(in_order, info.classes, info.scoring)
 
 
-def predict_scene(model: Model, scene: Scene, class_names: Sequence[str]) -> Instances:
+def score_scene(model: Model, dataset: Dataset, entry: SceneInfo) -> ScoredScene:
+    scene, info = dataset.load(entry), dataset.info
+    runs: list[NetworkRun] = []
+    found = predict_scene(model, scene, info.classes, runs.append)
+    overlaps = find_overlaps(scene, found, info.scoring, model.settings.inference.min_score)
+    return ScoredScene(model, entry, scene, found, overlaps, runs[0] if runs else None)
+
+
+def predict_scene(
+    model: Model,
+    scene: Scene,
+    class_names: Sequence[str],
+    watch: Callable[[NetworkRun], None] | None = None,
+) -> Instances:
     """The model's candidates. Classes are matched by name; -1 is one that the list lacks."""
     cloud, settings = scene.cloud, model.settings
     budget = _WINDOWS_IN_ONE_PIECE * settings.inference.tile_voxels
     if len(cloud) > budget and len(voxelise(cloud.xyz, settings.input.voxel_size)) > budget:
         found = Segmenter(model).predict(cloud).as_instances()
     else:
-        found = find_instances(model, cloud, scene.superpoint)
+        found = find_instances(model, cloud, scene.superpoint, watch)
     known = np.array([class_names.index(n) if n in class_names else -1 for n in model.class_names])
     return replace(found, classes=known[found.classes].astype(np.int32))

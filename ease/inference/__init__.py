@@ -1,5 +1,7 @@
 """Running a model on one window of finite points that fits in memory."""
 
+from collections.abc import Callable
+
 import numpy as np
 import torch
 
@@ -12,14 +14,21 @@ from ease.model.outputs import NetworkOutput
 from ease.model_file import Model
 from ease.types import BACKGROUND, Instances, PointCloud, Segmentation
 
+NetworkRun = tuple[Sample, NetworkOutput]
+
 
 def find_instances(
-    model: Model, cloud: PointCloud, superpoint: np.ndarray | None = None
+    model: Model,
+    cloud: PointCloud,
+    superpoint: np.ndarray | None = None,
+    watch: Callable[[NetworkRun], None] | None = None,
 ) -> Instances:
     """Every candidate object, best first, as benchmarks score them. They may overlap."""
     if not len(cloud):
         return Instances.from_lists([], [], [])
     sample, output = run_network(model, cloud, superpoint)
+    if watch:
+        watch((sample, output))
     return choose_candidates(model, sample, output).on_points(model.settings.inference.min_points)
 
 
@@ -63,7 +72,7 @@ def edge_probability(model: Model, cloud: PointCloud) -> np.ndarray:
 @torch.inference_mode()
 def run_network(
     model: Model, cloud: PointCloud, superpoint: np.ndarray | None = None
-) -> tuple[Sample, NetworkOutput]:
+) -> NetworkRun:
     sample = cloud_sample(cloud, model.settings, superpoint).to(model.device)
     return sample, model.network([sample])[0]
 

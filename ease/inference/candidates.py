@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ease.data.sample import Sample
+from ease.model.outputs import NetworkOutput
 from ease.types import Instances
 
 
@@ -25,3 +27,9 @@ class Candidates:
                 kept.append(index)
         found = self.on_units
         return Instances.from_lists(members, found.classes[kept], found.scores[kept])
+
+
+def point_units(sample: Sample, output: NetworkOutput) -> np.ndarray:
+    """Each point's column in the mask logits."""
+    units = sample.voxel_of_point if sample.superpoints is None else sample.superpoints.of_point
+    return (units if output.unit_of_voxel is None else output.unit_of_voxel[units]).cpu().numpy()

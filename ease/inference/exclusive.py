@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 
 from ease.data.sample import Sample
-from ease.inference.candidates import Candidates
+from ease.inference.candidates import Candidates, point_units
 from ease.model.outputs import NetworkOutput
 from ease.settings import Inference
 from ease.types import Instances
@@ -37,7 +37,7 @@ def exclusive_candidates(sample: Sample, output: NetworkOutput, rules: Inference
     order, owners = order[won[order] > 0].cpu(), owner.cpu().numpy()
     members = [np.flatnonzero(owners == index) for index in order.tolist()]
     found = Instances.from_lists(members, classes.cpu()[order].numpy(), scores.cpu()[order].numpy())
-    return Candidates(found, unit_of_voxel[sample.voxel_of_point].cpu().numpy())
+    return Candidates(found, point_units(sample, output))
 
 
 def _merge_duplicates(

@@ -5,7 +5,7 @@ import torch
 
 from ease.data.sample import Sample
 from ease.geometry.components import connected_parts
-from ease.inference.candidates import Candidates
+from ease.inference.candidates import Candidates, point_units
 from ease.model.outputs import NetworkOutput
 from ease.settings import Inference
 from ease.types import Instances
@@ -43,8 +43,7 @@ def ranked_candidates(sample: Sample, output: NetworkOutput, rules: Inference) -
     found = Instances.from_lists(
         [members[index] for index in order], np.take(classes, order), np.take(scores, order)
     )
-    unit_of_point = sample.voxel_of_point if units is None else units.of_point
-    return Candidates(found, unit_of_point.cpu().numpy())
+    return Candidates(found, point_units(sample, output))
 
 
 def _split(units: np.ndarray, position: np.ndarray, distance: float) -> list[np.ndarray]:
