@@ -13,7 +13,10 @@ class SemanticPrior(nn.Module):
         """`text` is [classes + 1, any width], with "no instance" last."""
         super().__init__()
         self.fusion = fusion
-        self.register_buffer("text", text, persistent=False)
+        # CLIP's vectors share most of their length, which drives every hidden unit to zero at a
+        # high learning rate. Only the paper's forms read them as they come.
+        centred = text - text[-1] if fusion == "residual" else text
+        self.register_buffer("text", centred, persistent=False)
         if fusion == "off":
             return
         self.classifier = classifier(width, len(text))

@@ -10,7 +10,7 @@ import msgspec
 from ease.datasets.store import Dataset
 from ease.devices import choose_device, process_group
 from ease.errors import EaseError
-from ease.files import write_bytes
+from ease.files import remove_partial_files, write_bytes
 from ease.progress import SILENT, Progress
 from ease.recipes import assignment_values, change_settings, recipe_values
 from ease.runs import MODEL_FILE, default_run
@@ -62,6 +62,7 @@ def train(dataset: Dataset, request: Request, progress: Progress = SILENT) -> tu
             start = Checkpoint(model, {}, state)
         ranks.barrier()
         if ranks.rank == 0:
+            remove_partial_files(folder)
             settings = msgspec.json.format(msgspec.json.encode(start.model.settings))
             write_bytes(folder / "settings.json", settings)
             start.save(folder)

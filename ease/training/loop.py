@@ -1,9 +1,9 @@
 """The training loop: step, log, validate, save."""
 
-import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from time import monotonic
 
 import torch
 
@@ -43,7 +43,7 @@ class Trainer:
         )
         held_out = dataset.scenes("val", fold) if self.settings.validations else []
         log = MetricsLog(folder, state.steps) if ranks.rank == 0 else None
-        started, saved_at = time.monotonic() - state.seconds, state.seconds
+        started, saved_at = monotonic() - state.seconds, state.seconds
         recent: list[dict[str, float]] = []
         status = ""
         with progress.task("Training", 1) as task:
@@ -51,7 +51,7 @@ class Trainer:
             while (before := state.fraction()) < 1:
                 recent.append(self.step(batches))
                 # Every rank follows the first one's clock, so that all take the same branches.
-                state.seconds = ranks.gather(time.monotonic() - started)[0]
+                state.seconds = ranks.gather(monotonic() - started)[0]
                 finished = state.fraction() == 1
                 due = int(state.fraction() * self.settings.validations)
                 validates = bool(held_out) and due > state.validations
@@ -112,12 +112,12 @@ class Trainer:
         self, dataset: Dataset, scenes: Sequence[SceneInfo], folder: Path, progress: Progress
     ) -> dict[str, float]:
         """Score the held-out scenes, and keep the model if it is the best so far."""
-        state, started = self.state, time.monotonic()
+        state, started = self.state, monotonic()
         self._share_statistics()
         self.network.eval()
         summary = score_scenes(self.model, dataset, scenes, self.ranks, progress)
         if state.fraction() < 1:  # the time limit must leave room for the last validation
-            state.validation_seconds = self.ranks.gather(time.monotonic() - started)[0]
+            state.validation_seconds = self.ranks.gather(monotonic() - started)[0]
         mean = summary.mean
         if mean.ap is None or mean.ap50 is None or mean.ap25 is None:
             return {}

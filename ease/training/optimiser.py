@@ -42,7 +42,8 @@ def orthogonalise(matrix: Tensor) -> Tensor:
     if matrix.shape[0] < matrix.shape[1]:
         return orthogonalise(matrix.T).T
     gram = matrix.T @ matrix
-    scale = gram.norm() + 1e-30
+    # In float32 the norm of a fading gradient's squares would underflow, and the iteration diverge.
+    scale = gram.double().norm().float() + 1e-30
     gram /= scale
     total = identity = torch.eye(len(gram), device=gram.device)
     a, b, c = _NEWTON_SCHULZ
