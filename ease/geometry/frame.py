@@ -35,9 +35,16 @@ class Frame:
         return np.array([1, 1, units[2]]) if units[1] > 1000 else units
 
     def to_metres(self, xyz: np.ndarray) -> np.ndarray:
-        """Float64 from the anchor, with each axis contiguous. Rows with a NaN become all NaN."""
+        """Float64 from the anchor, with each axis contiguous. A row is finite or all NaN."""
+        metres = np.zeros((3, len(xyz)))
+        # Not a matrix product: it is mostly zeros, and BLAS threads would spin against lazrs's.
         with np.errstate(invalid="ignore", over="ignore"):
-            return (self.matrix @ (xyz.T - self.anchor[:, None])).T
+            for row, axis in np.argwhere(self.matrix):
+                steps = np.subtract(xyz[:, axis], self.anchor[axis], dtype=np.float64)
+                steps *= self.matrix[row, axis]
+                metres[row] += steps
+        metres[:, ~np.isfinite(metres).all(axis=0)] = np.nan
+        return metres.T
 
     def to_file(self, metres: np.ndarray) -> np.ndarray:
         return metres @ np.linalg.inv(self.matrix).T + self.anchor
