@@ -4,13 +4,14 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from rich.table import Table
 
+from ease.errors import EaseError
 from ease_cli.console import TerminalProgress, results
 from ease_cli.options import DEFAULT_DATA, Data, Device
 
 if TYPE_CHECKING:
     from ease.metrics.summary import Summary
 
-EXAMPLE = "Example: ease eval --dataset s3dis --fold 5 --json scores.json"
+EXAMPLE = "Example: ease eval --dataset s3dis --fold 5 --json scores.json --report report.html"
 JSON_VERSION = 1
 
 _COLUMNS = {"ap": "AP", "ap50": "AP50", "ap25": "AP25"}
@@ -29,10 +30,22 @@ def evaluate(
         str | None, typer.Option(help="A file, indoor or aerial. Default: the dataset's run.")
     ] = None,
     json: Annotated[Path | None, typer.Option(help="Also write the scores to this file.")] = None,
+    report: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE.html", help="Also write a page of curves, features and scenes."),
+    ] = None,
+    compare: Annotated[
+        str | None, typer.Option(metavar="MODEL", help="A second model, for the report.")
+    ] = None,
     data: Data = DEFAULT_DATA,
     device: Device = "auto",
 ) -> None:
     """Score a model on a dataset's validation scenes."""
+    if compare and not report:
+        raise EaseError("--compare sets a second model in the report; add --report FILE.html.")
+    if report and json and report.resolve() == json.resolve():
+        raise EaseError("--json and --report name the same file; give each its own.")
+
     import msgspec
 
     from ease import evaluate as evaluation
@@ -42,9 +55,14 @@ def evaluate(
     from ease.metrics.published import CAVEATS, PUBLISHED
 
     chosen = int(fold) if fold and fold.isdecimal() else fold
-    summary = evaluation.evaluate(
-        Dataset.open(data, dataset), chosen, model, device, TerminalProgress()
-    )
+    opened, progress = Dataset.open(data, dataset), TerminalProgress()
+    if report:
+        from ease.report import write_report
+
+        models = [model, compare] if compare else [model]
+        summary = write_report(report, opened, chosen, models, device, progress)
+    else:
+        summary = evaluation.evaluate(opened, chosen, model, device, progress)
     if not is_first_process():
         return
     _show(summary, PUBLISHED.get((dataset, chosen), {}))
@@ -53,6 +71,8 @@ def evaluate(
     if json:
         content = {"version": JSON_VERSION} | msgspec.to_builtins(summary)
         write_bytes(json, msgspec.json.format(msgspec.json.encode(content)))
+    if report:
+        results.print(f"Report: {report}")
 
 
 def _show(summary: "Summary", paper: dict[str, float]) -> None:

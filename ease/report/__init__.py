@@ -1,0 +1,49 @@
+"""One page that shows where a model succeeds and fails on a dataset."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from ease.datasets.store import Dataset
+from ease.devices import process_group
+from ease.errors import EaseError
+from ease.evaluate import evaluate, models_by_fold
+from ease.metrics.summary import Summary
+from ease.model_file import load_model
+from ease.progress import SILENT, Progress
+from ease.report.evidence import Evidence
+from ease.report.page import write_page
+from ease.report.study import Study
+
+
+def write_report(
+    out: Path,
+    dataset: Dataset,
+    fold: int | str | None = None,
+    models: Sequence[str | None] = (None,),
+    device: str = "auto",
+    progress: Progress = SILENT,
+) -> Summary:
+    """Score one model, or two side by side, as `evaluate` does. Returns the first one's scores."""
+    if out.suffix.lower() not in (".html", ".htm") or out.is_dir():
+        raise EaseError(f"Cannot write the report to {out}: name a file that ends in .html.")
+    plans = [models_by_fold(dataset, fold, model) for model in models]
+    # A mistyped path should show now, not after the first model's pass.
+    for plan in plans[1:]:
+        for path in plan.values():
+            load_model(path, "cpu")
+    out.parent.mkdir(parents=True, exist_ok=True)
+
+    by_fold = [dataset.scenes("val", each) for each in plans[0]]
+    studies = []
+    with process_group(device) as ranks:
+        for model, plan in zip(models, plans, strict=True):
+            own = Evidence.embedding(by_fold[0])
+            summary = evaluate(dataset, fold, model, device, progress, own.observe)
+            evidence, *others = ranks.gather(own)
+            for other in others:
+                evidence.absorb(other)
+            name = model if model and len(plan) > 1 else ", ".join(plan.values())
+            studies.append(Study(name, plan, dataset, device, summary, evidence))
+    if ranks.rank == 0:
+        write_page(out, studies, [scene for scenes in by_fold for scene in scenes], progress)
+    return studies[0].summary
