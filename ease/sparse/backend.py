@@ -1,9 +1,11 @@
 """What a sparse convolution backend provides, and which one a device gets."""
 
 import os
+import warnings
 from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
+from importlib.util import find_spec
 from typing import Any, Protocol
 
 import torch
@@ -11,7 +13,8 @@ from torch import Tensor
 
 from ease.errors import EaseError
 
-BACKENDS = ("torch", "numba")
+BACKENDS = ("torch", "numba", "spconv", "triton")
+_HOW_TO_INSTALL = {"spconv": "install ease's `cuda` extra", "triton": "`pip install triton`"}
 
 
 @dataclass(frozen=True)
@@ -56,10 +59,71 @@ class Backend(Protocol):
 @cache
 def load_backend(name: str) -> Backend:
     if name not in BACKENDS:
-        raise EaseError(f"Unknown backend {name!r}; set EASE_BACKEND to {' or '.join(BACKENDS)}.")
+        raise EaseError(
+            f"Unknown backend {name!r}; set EASE_BACKEND to one of {', '.join(BACKENDS)}."
+        )
+    if name in _HOW_TO_INSTALL and find_spec(name) is None:
+        raise EaseError(f"{name} is not installed; {_HOW_TO_INSTALL[name]} or unset EASE_BACKEND.")
     return import_module(f"ease.sparse.{name}_backend")
 
 
 def default_backend(device: torch.device) -> Backend:
-    default = "numba" if device.type == "cpu" else "torch"
-    return load_backend(os.environ.get("EASE_BACKEND") or default)
+    if name := os.environ.get("EASE_BACKEND"):
+        return backend_for(name, device)
+    if device.type == "cuda":
+        return _cuda_default(device)
+    return load_backend("numba" if device.type == "cpu" else "torch")
+
+
+@cache
+def backend_for(name: str, device: torch.device) -> Backend:
+    """The named backend, once it is known to work on this device."""
+    if name == "torch" or (name, device.type) == ("numba", "cpu"):
+        return load_backend(name)
+    # spconv has a CPU path and Triton an interpreter, both good only for testing.
+    tests_on_cpu = name == "spconv" or (name == "triton" and "TRITON_INTERPRET" in os.environ)
+    serves = name != "numba" if device.type == "cuda" else device.type == "cpu" and tests_on_cpu
+    if name in BACKENDS and not serves:
+        raise EaseError(f"The {name} backend does not run on {device.type}; unset EASE_BACKEND.")
+    try:
+        _try_out(load_backend(name), device)
+    except EaseError:
+        raise
+    except Exception as error:  # drivers and compilers raise all kinds
+        cause = str(error).strip().partition("\n")[0] or type(error).__name__
+        raise EaseError(
+            f"The {name} backend does not work on {device} ({cause}); set EASE_BACKEND=torch."
+        ) from error
+    return load_backend(name)
+
+
+@cache
+def _cuda_default(device: torch.device) -> Backend:
+    if find_spec("spconv") is not None:
+        try:
+            return backend_for("spconv", device)
+        except EaseError as error:
+            warnings.warn(f"Using the slower torch backend. {error}", stacklevel=1)
+    return load_backend("torch")
+
+
+def _try_out(backend: Backend, device: torch.device) -> None:
+    """Compare a small convolution with the reference, so that a faulty kernel is never used."""
+    generator = torch.Generator().manual_seed(0)
+    # Widths that no network has: spconv would keep the kernels that it tuned on so few rows.
+    shapes = (100, 12), (27, 12, 20), (150, 20)
+    rows, weight, gradient = (torch.randn(shape, generator=generator) for shape in shapes)
+    table = torch.randint(-100, 100, (27, 150), generator=generator).clamp(min=-1).int()
+
+    def results(backend: Backend, device: torch.device) -> list[Tensor]:
+        plan = backend.plan(table.to(device))
+        with torch.autocast(device.type, enabled=False):
+            return [
+                backend.convolve(rows.to(device), weight.to(device), plan, Epilogue()).cpu(),
+                backend.weight_gradient(rows.to(device), gradient.to(device), plan).cpu(),
+            ]
+
+    expected = results(load_backend("torch"), torch.device("cpu"))
+    for found, truth in zip(results(backend, device), expected, strict=True):
+        if not (found - truth).norm() < 0.01 * truth.norm():
+            raise ArithmeticError("its results are wrong")

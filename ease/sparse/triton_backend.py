@@ -1,0 +1,87 @@
+"""The CUDA backend on our own Triton kernels, in float32 or bfloat16."""
+
+from functools import cached_property
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+from triton import cdiv, next_power_of_2
+
+from ease.sparse import torch_backend
+from ease.sparse import triton_kernels as kernels
+from ease.sparse.backend import Epilogue
+from ease.sparse.masks import TILE_ROWS, list_true, sort_rows
+
+_NARROWEST_BLOCK = 32
+_GRADIENT_PROGRAMS = 1024  # fills any GPU; fixed, because it sets the order of the sum
+
+descend = torch_backend.descend
+
+
+class Plan:
+    def __init__(self, table: Tensor) -> None:
+        rows = sort_rows(table)
+        self.output_count = table.shape[1]
+        self.sources, self._used = rows.tiles.contiguous(), rows.used
+        self.targets = pad(rows.order, (0, -self.output_count % TILE_ROWS), value=-1)
+        self.offsets_by_tile = list_true(rows.used.T)
+
+    @cached_property
+    def tiles_by_offset(self) -> tuple[Tensor, Tensor]:
+        return list_true(self._used)
+
+
+plan = Plan
+
+
+def convolve(rows: Tensor, weight: Tensor, plan: Plan, epilogue: Epilogue) -> Tensor:
+    offsets, inputs, outputs = weight.shape
+    out = rows.new_empty(plan.output_count, outputs)
+    block = _block(outputs, 128)
+    parts = epilogue.scale, epilogue.shift, epilogue.residual
+    with torch.cuda.device_of(rows):
+        kernels.convolve[plan.sources.shape[1], cdiv(outputs, block)](
+            rows.contiguous(),
+            weight.to(rows.dtype, memory_format=torch.contiguous_format).contiguous(),
+            plan.sources,
+            plan.targets,
+            *plan.offsets_by_tile,
+            *(None if part is None else part.contiguous() for part in parts),
+            out,
+            offsets,
+            inputs,
+            outputs,
+            int(epilogue.relu),
+            TILE=TILE_ROWS,
+            IN=_NARROWEST_BLOCK,
+            OUT=block,
+        )
+    return out
+
+
+def weight_gradient(rows: Tensor, gradient: Tensor, plan: Plan) -> Tensor:
+    (offsets, tiles, _), inputs, outputs = plan.sources.shape, rows.shape[1], gradient.shape[1]
+    in_block, out_block = _block(inputs, 64), _block(outputs, 64)
+    blocks = cdiv(inputs, in_block) * cdiv(outputs, out_block)
+    splits = min(tiles, cdiv(_GRADIENT_PROGRAMS, blocks * offsets))
+    sums = rows.new_empty(splits, offsets, inputs, outputs, dtype=torch.float32)
+    with torch.cuda.device_of(rows):
+        kernels.weight_gradient[blocks, offsets, splits](
+            rows.contiguous(),
+            gradient.to(rows.dtype).contiguous(),
+            plan.sources,
+            plan.targets,
+            *plan.tiles_by_offset,
+            sums,
+            tiles,
+            inputs,
+            outputs,
+            TILE=TILE_ROWS,
+            IN=in_block,
+            OUT=out_block,
+        )
+    return sums.sum(0)
+
+
+def _block(channels: int, widest: int) -> int:
+    return min(max(next_power_of_2(channels), _NARROWEST_BLOCK), widest)
