@@ -155,7 +155,8 @@ class Inference(Section, frozen=True):
     duplicate_overlap: Share = 0.5  # the seeded decoder merges masks that overlap more
     min_score: Share = 0.2  # of an object written by `predict`
     min_voxels: Limit = 8
-    tile_voxels: Annotated[int, Meta(ge=1000)] = 200_000
+    tile_voxels: Annotated[int, Meta(ge=1000)] = 100_000
+    mixed_precision: bool = False  # bfloat16, where the hardware has it
 
 
 class Settings(Section, frozen=True):

@@ -63,7 +63,7 @@ def edge_probability(model: Model, cloud: PointCloud) -> np.ndarray:
         raise EaseError("This model has no edge head; use one trained with network.edge_head=true.")
     if not len(cloud):
         return np.empty(0, np.float32)
-    sample = cloud_sample(cloud, model.settings).to(model.device)
+    sample = cloud_sample(cloud, model.settings, device=model.device)
     logits = model.network.encode([sample])[0].edge_logits
     assert logits is not None
     return logits.sigmoid()[sample.voxel_of_point].cpu().numpy()
@@ -73,8 +73,8 @@ def edge_probability(model: Model, cloud: PointCloud) -> np.ndarray:
 def run_network(
     model: Model, cloud: PointCloud, superpoint: np.ndarray | None = None
 ) -> NetworkRun:
-    sample = cloud_sample(cloud, model.settings, superpoint).to(model.device)
-    return sample, model.network([sample])[0]
+    sample = cloud_sample(cloud, model.settings, superpoint, model.device)
+    return sample, model.network([sample], model.settings.inference.mixed_precision)[0]
 
 
 @torch.inference_mode()

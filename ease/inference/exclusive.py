@@ -1,59 +1,104 @@
 """Inference for the seeded decoder, where several queries answer for each object."""
 
 import numpy as np
-import torch
-from torch import Tensor
+from numba import njit
 
 from ease.data.sample import Sample
 from ease.inference.candidates import Candidates, point_units
 from ease.model.outputs import NetworkOutput
 from ease.settings import Inference
-from ease.types import Instances
+from ease.types import BACKGROUND, Segmentation
 
 
 def exclusive_candidates(sample: Sample, output: NetworkOutput, rules: Inference) -> Candidates:
     """Merge the queries that found the same object, then give each unit to one object."""
     last = output.layers[-1]
     assert last.mask_logits is not None and last.quality is not None
-    unit_of_voxel = output.unit_of_voxel
-    if unit_of_voxel is None:
-        unit_of_voxel = torch.arange(len(sample.coords), device=sample.coords.device)
-    sizes = unit_of_voxel.bincount().float()
-    masks = last.mask_logits.float().sigmoid()
-    chance = last.class_logits.float().softmax(1)[:, :-1]
-    scores = chance.sum(1) * last.quality.float()
+    logits = last.mask_logits.float().cpu().numpy()
+    sizes = np.ones(logits.shape[1], np.float32)
+    if output.unit_of_voxel is not None:
+        sizes[:] = np.bincount(output.unit_of_voxel.cpu().numpy(), minlength=len(sizes))
+    chance = last.class_logits.float().softmax(1)[:, :-1].cpu().numpy()
+    query_scores = chance.sum(1) * last.quality.float().cpu().numpy()
 
-    blend, scores = _merge_duplicates(masks.round(), sizes, scores, rules.duplicate_overlap)
-    masks, chance = blend @ masks, blend @ chance
-    inside = masks.round()
-    claims = torch.cat([masks.new_full((1, len(sizes)), 1e-9), masks * inside * scores[:, None]])
-    owner = claims.max(0).indices - 1
-    won = torch.bincount(owner + 1, sizes, len(claims))[1:]
-    certainty = (masks * inside) @ sizes / (inside @ sizes).clamp(min=1)
-    class_chance, classes = (chance / chance.sum(1, keepdim=True).clamp(min=1e-9)).max(1)
-    scores = scores * certainty * class_chance.sqrt() * won / (inside @ sizes).clamp(min=1)
+    leaders, blend = _merge_duplicates(logits > 0, sizes, query_scores, rules.duplicate_overlap)
+    owner, scores = _claim_units(logits, sizes, blend, query_scores[leaders])
+    chance = blend @ chance
+    class_chance = chance.max(1) / chance.sum(1).clip(1e-9)
+    scores = scores * np.sqrt(class_chance)
 
-    order = scores.argsort(descending=True, stable=True)
-    order, owners = order[won[order] > 0].cpu(), owner.cpu().numpy()
-    members = [np.flatnonzero(owners == index) for index in order.tolist()]
-    found = Instances.from_lists(members, classes.cpu()[order].numpy(), scores.cpu()[order].numpy())
-    return Candidates(found, point_units(sample, output))
+    order = np.argsort(-scores, kind="stable")[: np.count_nonzero(scores > 0)]
+    rank = np.full(len(scores) + 1, BACKGROUND, np.int32)
+    rank[order] = np.arange(len(order))
+    found = Segmentation(rank[owner], chance.argmax(1)[order].astype(np.int32), scores[order], ())
+    return Candidates(found.as_instances(), point_units(sample, output))
 
 
 def _merge_duplicates(
-    masks: Tensor, sizes: Tensor, scores: Tensor, most_overlap: float
-) -> tuple[Tensor, Tensor]:
-    """[objects, queries] weights that average each object's queries, and its best score."""
-    shared = ((masks * sizes) @ masks.T).cpu().numpy()
-    volume, score = shared.diagonal(), scores.cpu().numpy()
+    masks: np.ndarray, sizes: np.ndarray, scores: np.ndarray, most_overlap: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each object's best query, and [objects, queries] weights that average its queries."""
+    query, unit = np.divmod(np.flatnonzero(masks), masks.shape[1])
+    by_unit = np.argsort(unit)
+    shared = _shared_sizes(query[by_unit], unit[by_unit], sizes, len(masks))
+    volume = shared.diagonal()
     iou = shared / np.maximum(volume[:, None] + volume - shared, 1)
     free, leaders, blends = volume > 0, [], []
-    for query in np.argsort(-score, kind="stable"):
-        if free[query]:
-            same = free & (iou[query] >= most_overlap)
-            weights = same * (score * iou[query]) ** 2 + 1e-12 * same
-            leaders.append(query)
-            blends.append(weights / weights.sum())
+    for leader in np.argsort(-scores, kind="stable"):
+        if free[leader]:
+            same = free & (iou[leader] >= most_overlap)
+            leaders.append(leader)
+            blends.append(same * ((scores * iou[leader]) ** 2 + 1e-12))
             free &= ~same
-    blend = np.array(blends, np.float32).reshape(len(leaders), len(score))
-    return torch.from_numpy(blend).to(masks.device), scores[leaders]
+    blend = np.array(blends, np.float32).reshape(len(leaders), len(scores))
+    return np.array(leaders, int), blend / blend.sum(1, keepdims=True)
+
+
+@njit(cache=True, nogil=True)
+def _shared_sizes(query: np.ndarray, unit: np.ndarray, sizes: np.ndarray, count: int) -> np.ndarray:
+    """How much each two queries' masks share, from their members listed unit by unit."""
+    shared = np.zeros((count, count), np.float32)
+    start = 0
+    for entry in range(len(unit)):
+        if unit[entry] != unit[start]:
+            start = entry
+        shared[query[entry], query[entry]] += sizes[unit[entry]]
+        for earlier in range(start, entry):
+            shared[query[entry], query[earlier]] += sizes[unit[entry]]
+            shared[query[earlier], query[entry]] += sizes[unit[entry]]
+    return shared
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def _claim_units(
+    logits: np.ndarray, sizes: np.ndarray, blend: np.ndarray, scores: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each unit's object, and each object's score times the mean probability of its mask.
+
+    Units lost to a stronger object count as 0.
+    """
+    objects, units = len(blend), len(sizes)
+    owner = np.full(units, BACKGROUND, np.int32)
+    strongest = np.zeros(units, np.float32)
+    mask = np.empty(units, np.float32)
+    claimed = np.zeros(objects, np.float32)
+    for found in range(objects):
+        for unit in range(units):
+            mask[unit] = 0
+        for query in range(len(logits)):
+            weight = blend[found, query]
+            for unit in range(units if weight > 0 else 0):
+                mask[unit] += weight * logits[query, unit]
+        for unit in range(units):
+            if mask[unit] > 0:
+                claimed[found] += sizes[unit]
+                claim = scores[found] / (1 + np.exp(-mask[unit]))
+                if claim > strongest[unit]:
+                    owner[unit] = found
+                    strongest[unit] = claim
+    certainty = np.zeros(objects, np.float32)
+    for unit in range(units):
+        winner = owner[unit]
+        if winner >= 0:
+            certainty[winner] += strongest[unit] * sizes[unit] / claimed[winner]
+    return owner, certainty

@@ -45,7 +45,7 @@ def pool(rows: Tensor, group: Tensor, count: int) -> Tensor:
     """The float32 mean of the rows in each group."""
     sums = rows.new_zeros(count, rows.shape[1], dtype=torch.float32)
     sizes = sums.new_zeros(count).index_add_(0, group, sums.new_ones(len(group)))
-    return sums.index_add_(0, group, rows.float()) / sizes[:, None]
+    return sums.index_add_(0, group, rows.float()) / sizes.clamp(min=1)[:, None]
 
 
 def to_unit_box(position: Tensor, scene: Tensor) -> Tensor:
@@ -55,8 +55,8 @@ def to_unit_box(position: Tensor, scene: Tensor) -> Tensor:
 
 def visible_keys(mask_logits: Tensor, threshold: float) -> Tensor:
     """Masked attention: a query sees the keys inside its mask, or all if its mask is empty."""
-    visible = mask_logits.detach().sigmoid() >= threshold
-    return visible | ~visible.any(1, keepdim=True)
+    logits, least = mask_logits.detach(), torch.tensor(threshold).logit().item()
+    return logits >= torch.where(logits.amax(1, keepdim=True) >= least, least, -torch.inf)
 
 
 def split_heads(rows: Tensor, heads: int) -> Tensor:

@@ -26,7 +26,9 @@ from ease.settings import SeededDecoder
 _VOXELS_PER_UNIT = 10  # positions are scaled so that an object is about one unit across
 _KEY_LEVEL = 2  # queries attend to the voxels of stride 4
 _LEAST_QUERIES = 48
-_CANDIDATES_PER_QUERY = 32
+_LEAST_OBJECTNESS = 0.02  # below this a voxel is background, whatever the queries say
+_OUT_OF_REACH = 1e5
+_VOTE = slice(-6, -3)  # of the traits
 
 
 class Decoder(nn.Module):
@@ -79,23 +81,27 @@ class Decoder(nn.Module):
         traits = torch.cat([features, position + offsets, position], 1)
 
         with torch.no_grad():
-            objectness = 1 - class_logits.softmax(1)[:, -1]
-            seeds = self._choose_seeds(traits[:, -6:-3], objectness, scene.edge_logits)
-            key_traits = pool(traits, cell, len(coarse))
-        keys = self.keys(torch.cat([pool(fine, cell, len(coarse)), coarse], 1))
-        key_code = self._turns(key_traits[:, -3:])
-        queries = self.first_queries(
-            torch.cat([fine.index_select(0, seeds), keys.index_select(0, cell[seeds])], 1)
+            chance = class_logits.T.contiguous().softmax(0)  # far faster along the long axis
+            objectness, votes = 1 - chance[-1], traits[:, _VOTE]
+            seeds, cells = self._choose_seeds(votes, objectness, cell, scene.edge_logits)
+            key_traits = pool(traits, cell, len(coarse)).index_select(0, cells)
+        keys = self.keys(
+            torch.cat([pool(fine, cell, len(coarse)), coarse], 1).index_select(0, cells)
         )
-        centres = traits[seeds, -6:-3].detach()
+        key_code = self._turns(key_traits[:, -3:])
+        seed_keys = keys.index_select(0, torch.searchsorted(cells, cell[seeds]))
+        queries = self.first_queries(torch.cat([fine.index_select(0, seeds), seed_keys], 1))
+        centres = votes[seeds].detach()
 
         unit_of_voxel = None
         if sample.judged_units is not None:
             traits = traits.index_select(0, sample.judged_units)
         elif self.settings.grouping:
-            alike = torch.cat([class_logits.softmax(1), traits[:, -6:-3]], 1)
-            unit_of_voxel = group_voxels(scene, alike, self.settings.grouping)
-            traits = pool(traits, unit_of_voxel, int(unit_of_voxel.max()) + 1)
+            alike, plausible = torch.cat([chance.T, votes], 1), objectness > _LEAST_OBJECTNESS
+            unit_of_voxel, count = group_voxels(scene, alike, plausible, self.settings.grouping)
+            traits = pool(traits, unit_of_voxel, count)
+            traits[-1] = 0
+            traits[-1, _VOTE] = _OUT_OF_REACH  # the last group is the plain background
 
         layers, prior_logits = [], None
         for layer in [*self.layers, None]:
@@ -117,20 +123,34 @@ class Decoder(nn.Module):
         found = Seeds(seeds, class_logits, offsets * self.unit)
         return NetworkOutput(layers, queries, scene.edge_logits, found, unit_of_voxel)
 
-    def _choose_seeds(self, votes: Tensor, objectness: Tensor, edges: Tensor | None) -> Tensor:
-        """Voxels well inside objects whose votes lie far apart, so small objects get theirs."""
+    def _choose_seeds(
+        self, votes: Tensor, objectness: Tensor, cell: Tensor, edges: Tensor | None
+    ) -> tuple[Tensor, Tensor]:
+        """The seed voxels, and the cells that may hold an object and so are worth attending to.
+
+        Each cell offers the voxel most surely inside an object. Seeds are those whose votes lie
+        far apart, so that a small object gets as many as a large one.
+        """
+        inside = objectness if edges is None else objectness * (1 - 0.8 * edges.sigmoid())
+        # The score in the high bits and the row in the low ones, so that a maximum gives the row.
+        ranked = (inside.nan_to_num() * 2**24).long() << 32 | torch.arange(
+            len(cell), device=cell.device
+        )
+        starts = ranked.new_zeros(int(cell[-1]) + 1)
+        offered = starts.scatter_reduce(0, cell, ranked, "amax") & 2**32 - 1
+        offers = inside[offered].nan_to_num()
+        cells = (offers >= offers.max().clamp(max=_LEAST_OBJECTNESS)).nonzero()[:, 0]
         count = max(_LEAST_QUERIES, len(votes) // self.settings.voxels_per_query)
-        weights = (objectness if edges is None else objectness * (1 - 0.8 * edges.sigmoid())) ** 4
-        stride = max(1, len(votes) // (count * _CANDIDATES_PER_QUERY))
-        return stride * farthest_points(votes[::stride], count, weights[::stride])
+        chosen = farthest_points(votes[offered[cells]], min(count, len(cells)), offers[cells] ** 4)
+        return offered[cells[chosen]], cells
 
     @torch.no_grad()
     def _look(self, mask_code: Tensor, centres: Tensor, traits: Tensor) -> tuple[Tensor, Tensor]:
         """Each query's centre moved to the mean vote under its mask, and the keys it may see."""
         logits = self._mask_logits(mask_code, centres, traits)
-        inside = (logits.sigmoid() - 0.2).relu()
+        inside = logits.sigmoid().sub_(0.2).relu_()
         with torch.autocast(logits.device.type, enabled=False):
-            centres = (inside @ traits[:, -6:-3] + centres / 10) / (inside.sum(1, True) + 0.1)
+            centres = (inside @ traits[:, _VOTE] + centres / 10) / (inside.sum(1, True) + 0.1)
         return centres, visible_keys(logits, self.settings.attention_threshold)
 
     def _mask_logits(self, mask_code: Tensor, centres: Tensor, traits: Tensor) -> Tensor:
@@ -146,7 +166,7 @@ class Decoder(nn.Module):
                 torch.cat([places**2, places], 1).T,
             )
             likeness = torch.addmm(bias + 2, wanted, features.T)
-        return likeness.sub_(distance.clamp(min=0.5).log(), alpha=3)
+        return likeness.sub_(distance.clamp_(min=0.5).log_(), alpha=3)
 
     def _turns(self, position: Tensor) -> Tensor:
         angles = (position[:, :, None] * self.frequencies).sum(1)
