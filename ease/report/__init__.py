@@ -1,5 +1,6 @@
 """One page that shows where a model succeeds and fails on a dataset."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -32,6 +33,8 @@ def write_report(
         for path in plan.values():
             load_model(path, "cpu")
     out.parent.mkdir(parents=True, exist_ok=True)
+    if not os.access(out.parent, os.W_OK):
+        raise EaseError(f"Cannot write in {out.parent}; put the report in another folder.")
 
     by_fold = [dataset.scenes("val", each) for each in plans[0]]
     studies = []

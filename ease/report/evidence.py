@@ -13,6 +13,7 @@ from ease.metrics.overlaps import Overlaps
 from ease.report.edges import EdgeCounts
 from ease.report.inspection import inspect
 from ease.report.queries import QuerySample
+from ease.types import BACKGROUND
 
 _MOST_EMBEDDED_CLASSES = 20  # more colours cannot be told apart
 
@@ -29,6 +30,7 @@ class Evidence:
     overlaps: dict[str, Overlaps] = field(default_factory=dict)  # by scene
     queries: QuerySample = field(default_factory=QuerySample)
     edges: EdgeCounts = field(default_factory=EdgeCounts)
+    tiled: int = 0  # scenes whose queries and edges come from their middle only
 
     @classmethod
     def embedding(cls, scenes: Sequence[SceneInfo]) -> Self:
@@ -39,10 +41,11 @@ class Evidence:
     def observe(self, scored: ScoredScene) -> None:
         name, seen = scored.entry.name, inspect(scored)
         self.overlaps[name] = scored.overlaps
+        self.tiled += scored.run is None
         if seen.edge is not None:
             self.edges = self.edges.merged(EdgeCounts.of(seen.scene, seen.edge))
         if name in self.embedded_scenes:
-            kept = np.isin(seen.true_classes, self.embedded_classes)
+            kept = np.isin(seen.true_classes, [*self.embedded_classes, BACKGROUND])
             lots = np.random.default_rng(zlib.crc32(ascii(name).encode())).random(kept.sum())
             sample = QuerySample(seen.features[kept], seen.true_classes[kept], lots)
             self.queries = self.queries.merged(sample)
@@ -50,5 +53,6 @@ class Evidence:
     def absorb(self, other: Self) -> None:
         """Add what another process saw."""
         self.overlaps |= other.overlaps
+        self.tiled += other.tiled
         self.queries = self.queries.merged(other.queries)
         self.edges = self.edges.merged(other.edges)

@@ -8,13 +8,14 @@ from PIL import Image
 from ease.datasets.info import DatasetInfo
 from ease.evaluate import ScoredScene
 from ease.export.palette import NOTHING, class_colours, edge_colours, instance_colours
-from ease.export.render import render, without_ceiling
+from ease.export.render import View, render, without_ceiling
 from ease.metrics.overlaps import Overlaps
 from ease.types import BACKGROUND, UNSCORED, Scene
 
 OTHER_CLASS = (60, 64, 72)  # one that the model has and the dataset has not
 NOT_SCORED = (244, 234, 208)
 
+_VIEW = View(20, 64)  # steep enough to see over the near walls
 _PANEL = (560, 420)
 _MOST_DRAWN_POINTS = 300_000
 _SHELL = ("ceiling", "wall", "floor")  # objects in S3DIS, yet they hide the others
@@ -75,7 +76,7 @@ class Viewpoint:
         )
 
     def _draw(self, rgb: np.ndarray) -> Image.Image:
-        return render(self.xyz, rgb.astype(np.uint8), size=_PANEL)
+        return render(self.xyz, rgb.astype(np.uint8), _VIEW, _PANEL)
 
 
 def matching_ids(overlaps: Overlaps) -> np.ndarray:
