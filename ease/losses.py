@@ -49,14 +49,14 @@ def _scene_terms(output: NetworkOutput, sample: Sample, settings: Settings) -> T
     masks = (
         torch.arange(len(targets.classes), device=instance.device)[:, None] == instance
     ).float()
+    fixed = None  # the same in every layer, and finding it waits for the device
+    if output.seeds is not None and weights.matching == "inside":
+        fixed = match_inside(output.seeds.voxels, targets)
     for prediction in output.layers:
         assert prediction.mask_logits is not None
         logits = prediction.mask_logits.float()
         logits = logits if scored is None else logits[:, scored]
-        if output.seeds is not None and weights.matching == "inside":
-            match = match_inside(output.seeds.voxels, targets)
-        else:
-            match = match_hungarian(prediction, logits, masks, targets, weights)
+        match = fixed or match_hungarian(prediction, logits, masks, targets, weights)
         yield "classes", _class_loss(prediction.class_logits, match, targets, weights)
         if prediction.prior_logits is not None:
             yield "prior", _class_loss(prediction.prior_logits, match, targets, weights)

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import count
 
+import numba
 import numpy as np
 import torch
 from torch.utils import data
@@ -13,6 +14,7 @@ from ease.data.augment import augment, fit_budget
 from ease.data.paste import level, paste
 from ease.data.sample import Sample, scene_sample
 from ease.datasets.info import SceneInfo
+from ease.datasets.jobs import core_count
 from ease.datasets.store import Dataset
 from ease.geometry.edges import edge_labels
 from ease.settings import Settings
@@ -34,7 +36,7 @@ class Batches(data.Dataset[list[Sample]]):
 
     def stream(self, start: int, stride: int, device: torch.device) -> Iterator[list[Sample]]:
         """Batches start, start + stride, ... Workers prepare them while an accelerator computes."""
-        cores = (os.cpu_count() or 1) // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+        cores = core_count() // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
         workers = 0 if device.type == "cpu" else min(12, cores - 1)
         loader = data.DataLoader(
             self,
@@ -42,6 +44,8 @@ class Batches(data.Dataset[list[Sample]]):
             sampler=count(start, stride),
             num_workers=max(workers, 0),
             multiprocessing_context="spawn" if workers > 0 else None,
+            worker_init_fn=_use_one_thread,
+            pin_memory=device.type == "cuda",
         )
         return ([sample.to(device) for sample in batch] for batch in loader)
 
@@ -87,3 +91,9 @@ class Batches(data.Dataset[list[Sample]]):
             scene = paste(scene, donors[number % len(donors)], voxel_size, rng)
         edge = edge_labels(scene.cloud.xyz, scene.instance, scene.label, self.dataset.info.edges)
         return replace(scene, edge=edge)
+
+
+def _use_one_thread(worker: int) -> None:
+    """Otherwise every worker would start a thread for each core to label edges."""
+    os.environ["NUMBA_NUM_THREADS"] = "1"
+    numba.core.config.reload_config()

@@ -1,24 +1,41 @@
 """One cloud as the network's input, and its labels as the network's targets."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
-from typing import Self
+from functools import partial
+from typing import Any, Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from ease.data.device_voxels import voxelise_on
 from ease.geometry.superpoints import with_superpoints
 from ease.geometry.voxels import Voxels, group_mean, voxelise
 from ease.settings import Feature, Input, SeededDecoder, Settings, SuperpointDecoder
 from ease.types import BACKGROUND, UNSCORED, PointCloud, Scene
 
+_CPU = torch.device("cpu")
+
 
 @dataclass(frozen=True)
 class Tensors:
     def to(self, device: torch.device) -> Self:
-        values = {field.name: getattr(self, field.name) for field in fields(self)}
-        moved = {name: value.to(device) for name, value in values.items() if hasattr(value, "to")}
-        return replace(self, **moved)
+        return self._map(lambda tensor: tensor.to(device, non_blocking=device.type == "cuda"))
+
+    def pin_memory(self) -> Self:
+        """Called by torch's loader, so that the copy to a GPU does not hold up the host."""
+        return self._map(Tensor.pin_memory)
+
+    def _map(self, change: Callable[[Tensor], Tensor]) -> Self:
+        changed: dict[str, Any] = {}
+        for field in fields(self):
+            value = getattr(self, field.name)
+            if isinstance(value, Tensors):
+                changed[field.name] = value._map(change)
+            elif isinstance(value, Tensor):
+                changed[field.name] = change(value)
+        return replace(self, **changed)
 
 
 @dataclass(frozen=True)
@@ -51,11 +68,15 @@ class Sample(Tensors):
 
 
 def cloud_sample(
-    cloud: PointCloud, settings: Settings, superpoint: np.ndarray | None = None
+    cloud: PointCloud,
+    settings: Settings,
+    superpoint: np.ndarray | None = None,
+    device: torch.device = _CPU,
 ) -> Sample:
     """The input for a cloud of finite points, at least one."""
-    voxels = voxelise(cloud.xyz, settings.input.voxel_size)
-    return _sample(_centred(cloud), voxels, settings, superpoint)
+    group = partial(voxelise_on, device) if device.type == "cuda" else voxelise
+    voxels = group(cloud.xyz, settings.input.voxel_size)
+    return _sample(_centred(cloud), voxels, settings, superpoint).to(device)
 
 
 def scene_sample(

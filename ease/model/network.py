@@ -52,13 +52,14 @@ class Network(nn.Module):
             [coords.new_full((len(sample.coords),), index) for index, sample in enumerate(batch)]
         )
         levels = build_pyramid(coords, scene, len(self.backbone.widths))
+        # Read before the backbone is queued, or the host would wait for it on a GPU.
+        counts = torch.stack([level.scene.bincount(minlength=len(batch)) for level in levels])
+        sizes, starts = counts.tolist(), (counts.cumsum(1) - counts).tolist()
         inputs = self._inputs(batch, levels[0])
         with mixed_precision(coords.device, mixed):
             output = self.backbone(inputs, levels)
         edges = None if self.edge_head is None else self.edge_head(output.for_edges.float())[:, 0]
 
-        counts = torch.stack([level.scene.bincount(minlength=len(batch)) for level in levels])
-        sizes, starts = counts.tolist(), (counts.cumsum(1) - counts).tolist()
         features = [
             rows.float().split(size) for rows, size in zip(output.levels, sizes, strict=True)
         ]

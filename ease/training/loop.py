@@ -1,5 +1,6 @@
 """The training loop: step, log, validate, save."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -97,7 +98,9 @@ class Trainer:
         fraction = state.fraction()
         state.steps += 1
         state.batches += settings.accumulate * self.ranks.size
-        if not norm.isfinite():  # the same on every rank, since the gradients are
+        # Read before the update is queued, so that the host need not wait for that as well.
+        values = torch.stack([*totals.values(), norm]).tolist()
+        if not math.isfinite(values[-1]):  # the same on every rank, since the gradients are
             old_values = statistics_before.split([buffer.numel() for buffer in statistics])
             for buffer, old in zip(statistics, old_values, strict=True):
                 buffer.copy_(old.view_as(buffer))
@@ -105,7 +108,6 @@ class Trainer:
             return {}
         self.skipped_in_a_row = 0
         rate = self.optimiser.step(fraction, state.steps - 1)
-        values = torch.stack([*totals.values(), norm]).tolist()
         return dict(zip([*totals, "gradient_norm"], values, strict=True)) | {"learning_rate": rate}
 
     def validate(
