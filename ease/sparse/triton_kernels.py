@@ -5,10 +5,12 @@ and output row at each place of a tile, or -1. Sizes are run-time values, and th
 the scene are not specialised on, so a new scene never compiles a new kernel.
 """
 
+from typing import TypeAlias
+
 import triton
 import triton.language as tl
 
-Pointer = tl.tensor
+Pointer: TypeAlias = tl.tensor
 INTERPRETED = tl.constexpr(triton.knobs.runtime.interpret)
 
 

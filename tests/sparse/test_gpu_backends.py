@@ -6,7 +6,6 @@ import sys
 from importlib.util import find_spec
 from types import SimpleNamespace
 
-import numpy as np
 import pytest
 import torch
 
@@ -149,7 +148,7 @@ def test_triton_kernels_equal_dense_convolution_in_the_interpreter():
     in_new_process("check_triton_values()", TRITON_INTERPRET="1")
 
 
-def compile_triton(capability, dtype, inputs, outputs):
+def compile_triton(capability, dtype, inputs, outputs, fused):
     """The kernels that the backend would launch on such a GPU, compiled and not run."""
     from triton.backends.compiler import GPUTarget
     from triton.runtime import JITFunction, driver
@@ -171,7 +170,7 @@ def compile_triton(capability, dtype, inputs, outputs):
     backend = load_backend("triton")
     plan = backend.plan(torch.zeros(27, 100, dtype=torch.int32))
     rows, out = torch.ones(100, inputs, dtype=dtype), torch.ones(100, outputs, dtype=dtype)
-    epilogue = Epilogue(*torch.ones(2, outputs), out, True)
+    epilogue = Epilogue(*torch.ones(2, outputs), out, True) if fused else Epilogue()
     backend.convolve(rows, torch.ones(27, inputs, outputs), plan, epilogue)
     backend.weight_gradient(rows, out, plan)
     return compiled
@@ -179,8 +178,8 @@ def compile_triton(capability, dtype, inputs, outputs):
 
 def check_triton_compiles():
     for capability, instruction in (80, "mma.sync"), (90, "wgmma"):
-        for dtype, inputs, outputs in (torch.bfloat16, 96, 128), (torch.float32, 3, 32):
-            forward, gradient = compile_triton(capability, dtype, inputs, outputs)
+        for case in (torch.bfloat16, 96, 128, True), (torch.float32, 1, 33, False):
+            forward, gradient = compile_triton(capability, *case)
             assert instruction in forward.asm["ptx"] and "mma" in gradient.asm["ptx"]
             for kernel in forward, gradient:
                 assert kernel.asm["cubin"]
@@ -217,7 +216,9 @@ def test_spconv_refuses_several_cpu_threads():
 
 @needs_spconv
 def test_a_backend_with_wrong_results_is_refused(monkeypatch):
-    monkeypatch.setattr(load_backend("spconv"), "weight_gradient", lambda *_: torch.tensor(np.nan))
+    monkeypatch.setattr(
+        load_backend("spconv"), "weight_gradient", lambda *_: torch.ones(27, 12, 20)
+    )
     with pytest.raises(EaseError, match=r"does not work on cpu \(its results are wrong\)"):
         backend_for("spconv", CPU)
 

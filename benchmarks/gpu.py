@@ -1,0 +1,286 @@
+"""Check every GPU path against its reference, then time training and prediction.
+
+python benchmarks/gpu.py
+python benchmarks/gpu.py --device cpu --voxels 1500 --batch 1 --rounds 1 --backends torch spconv
+"""
+
+import argparse
+import math
+import os
+import sys
+import tempfile
+import time
+import traceback
+from collections.abc import Callable, Iterable, Sequence
+from copy import deepcopy
+from dataclasses import astuple, dataclass, replace
+from functools import partial
+from itertools import repeat
+from pathlib import Path
+
+import numpy as np
+import torch
+from rooms import VOXEL_SIZE, dense_room
+from timing import best_times
+from torch import Tensor
+
+from ease.data.device_voxels import voxelise_on
+from ease.data.sample import Sample, cloud_sample, scene_sample
+from ease.datasets.jobs import Workers
+from ease.datasets.prepare import prepare_dataset
+from ease.devices import ALONE, choose_device
+from ease.errors import EaseError
+from ease.geometry.edges import edge_labels
+from ease.geometry.superpoints import with_superpoints
+from ease.geometry.voxels import voxelise
+from ease.inference import find_instances
+from ease.model_file import Model
+from ease.progress import SILENT
+from ease.recipes import load_recipe
+from ease.simulate.indoor import CLASSES
+from ease.sparse.backend import Epilogue, backend_for, load_backend
+from ease.sparse.convolution import convolve
+from ease.sparse.pyramid import Links, build_pyramid
+from ease.training import Request, train
+from ease.training.checkpoint import Checkpoint, RunState
+from ease.training.loop import Trainer
+from ease.types import Scene
+
+CPU = torch.device("cpu")
+# Limits on |found - reference| / |reference|. Plain TF32 would give about 3e-4 in one layer.
+LAYER_LIMITS = {torch.float32: 1e-4, torch.bfloat16: 1e-2}
+FEATURE_LIMIT, MIXED_LIMIT = 1e-3, 0.1
+GRADIENT_LIMIT = 0.05  # rounding flips a few ReLUs, and each flip changes the gradient outright
+# The kernel (a size, or the way of a strided one), input channels and output channels.
+LAYERS = [
+    (5, 3, 32),
+    (3, 32, 32),
+    (3, 96, 160),
+    (3, 33, 7),
+    (1, 128, 96),
+    ("down", 32, 64),
+    ("up", 64, 48),
+]
+CHECKED_VOXELS = 20_000  # whole networks are checked on a room that a CPU manages quickly
+
+
+class Report:
+    def __init__(self) -> None:
+        self.failures: list[str] = []
+        self.timings: list[str] = []
+
+    def attempt(self, name: str, check: Callable[[], str]) -> None:
+        """Run a check and carry on, so that one run shows every fault."""
+        try:
+            print(f"ok      {name}: {check()}", flush=True)
+        except Exception as error:
+            traceback.print_exc()
+            self.failures.append(name)
+            print(f"FAILED  {name}: {error}", flush=True)
+
+
+def compare(found: Iterable[Tensor], expected: Iterable[Tensor], limit: float) -> float:
+    errors = [
+        ((ours.to(truth) - truth).norm() / truth.norm()).item()
+        for ours, truth in zip(found, expected, strict=True)
+    ]
+    assert all(error < limit for error in errors), f"errors {errors} pass the limit of {limit}"
+    return max(errors)
+
+
+def labelled_room(voxels: int) -> Scene:
+    """With superpoints given, as on ScanNet."""
+    scene = dense_room(voxels)
+    cloud, superpoint = with_superpoints(scene.cloud)
+    edge = edge_labels(cloud.xyz, scene.instance, scene.label)
+    return replace(scene, cloud=cloud, superpoint=superpoint, edge=edge)
+
+
+def check_voxels(room: Scene, device: torch.device) -> str:
+    found = voxelise_on(device, room.cloud.xyz, VOXEL_SIZE)
+    expected = voxelise(room.cloud.xyz, VOXEL_SIZE)
+    assert all(map(np.array_equal, astuple(found), astuple(expected))), "the voxels differ"
+    return f"{len(found):,} voxels, the same as on the CPU"
+
+
+def room_links(room: Scene, device: torch.device, backend: str) -> dict[int | str, Links]:
+    coords = torch.from_numpy(voxelise(room.cloud.xyz, VOXEL_SIZE).coords).to(device)
+    level = build_pyramid(coords, coords.new_zeros(len(coords)), 3, load_backend(backend))[0]
+    return {"down": level.down, "up": level.up} | {n: level.neighbours(n) for n in (1, 3, 5)}
+
+
+def layer_results(links: Links, dtype: torch.dtype, inputs: int, outputs: int) -> list[Tensor]:
+    """A layer's values, both its gradients, and its values with the fused epilogue."""
+    forward, (offsets, count) = links.forward, links.forward.rows.shape
+    shapes = (links.reverse.rows.shape[1], inputs), (offsets, inputs, outputs), (count, outputs)
+    torch.manual_seed(0)
+    rows, weight, upstream, affine = (
+        torch.randn(shape, device=forward.rows.device).bfloat16()  # exact in every type
+        for shape in (*shapes, (2, outputs))
+    )
+    wide = torch.promote_types(dtype, torch.float32)
+    rows, weight = rows.to(dtype).requires_grad_(), weight.to(wide).requires_grad_()
+    out, upstream = convolve(rows, weight, links), upstream.to(dtype)
+    epilogue = Epilogue(*affine.to(wide), upstream, relu=True)
+    fused = forward.backend.convolve(rows.detach(), weight.detach(), forward.plan, epilogue)
+    return [out.detach(), *torch.autograd.grad(out, (rows, weight), upstream), fused]
+
+
+def check_layers(room: Scene, device: torch.device, backend: str) -> str:
+    ours, reference = room_links(room, device, backend), room_links(room, device, "torch")
+    for kernel, links in room_links(room, CPU, "numba").items():
+        assert torch.equal(ours[kernel].forward.rows.cpu(), links.forward.rows), "tables differ"
+    worst = dict.fromkeys(LAYER_LIMITS, 0.0)
+    for kernel, *widths in LAYERS:
+        expected = layer_results(reference[kernel], torch.float64, *widths)
+        for dtype, limit in LAYER_LIMITS.items():
+            found = layer_results(ours[kernel], dtype, *widths)
+            worst[dtype] = max(worst[dtype], compare(found, expected, limit))
+            if backend == "triton":
+                again = layer_results(ours[kernel], dtype, *widths)
+                assert all(map(torch.equal, found, again)), "two runs differ"
+    return ", ".join(f"{dtype} within {error:.0e}" for dtype, error in worst.items())
+
+
+@dataclass
+class Trial:
+    """One recipe's network, with the same random weights for every backend."""
+
+    model: Model
+    device: torch.device
+
+    @classmethod
+    def of(cls, recipe: str, device: torch.device) -> "Trial":
+        torch.manual_seed(0)
+        text = torch.randn(len(CLASSES) + 1, 512)
+        return cls(Model.create(load_recipe(recipe), CLASSES, text), device)
+
+    def fresh_model(self, device: torch.device) -> Model:
+        return replace(self.model, network=deepcopy(self.model.network).to(device).eval())
+
+    def sample(self, room: Scene, device: torch.device) -> Sample:
+        return scene_sample(room, self.model.settings, np.random.default_rng(0)).to(device)
+
+    def stepper(self, room: Scene, batch: int) -> Callable[[], dict[str, float]]:
+        start = Checkpoint(self.fresh_model(self.device), {}, RunState(1000, None))
+        batches = repeat([self.sample(room, self.device)] * batch)
+        return partial(Trainer(start, self.device, ALONE).step, batches)
+
+    def backbone_results(self, room: Scene, device: torch.device) -> list[Tensor]:
+        """Features in float32 and in mixed precision, then each parameter's gradient.
+
+        The norms keep their statistics: those of a few coarse voxels magnify rounding without end.
+        """
+        network, batch = self.fresh_model(device).network, [self.sample(room, device)]
+        with torch.no_grad():
+            features = [network.encode(batch, mixed)[0].levels[0] for mixed in (False, True)]
+        network.encode(batch)[0].levels[0].square().mean().backward()
+        return [*features, *(parameter.grad for parameter in network.backbone.parameters())]
+
+    def check(self, room: Scene, expected: Sequence[Tensor]) -> str:
+        features, mixed, *gradients = self.backbone_results(room, self.device)
+        errors = (
+            compare([features], expected[:1], FEATURE_LIMIT),
+            compare([mixed], expected[:1], MIXED_LIMIT),
+            compare(gradients, expected[2:], GRADIENT_LIMIT),
+        )
+        loss = self.stepper(room, 2)().get("loss", math.nan)
+        assert math.isfinite(loss), "the training step was skipped"
+        found = find_instances(self.fresh_model(self.device), room.cloud, room.superpoint)
+        assert np.isfinite(found.scores).all(), "a score is not finite"
+        return (
+            "features within {:.0e}, mixed {:.0e}, gradients {:.0e}; ".format(*errors)
+            + f"first loss {loss:.2f}; {len(found.scores)} candidates"
+        )
+
+    def milliseconds(self, room: Scene, batch: int, rounds: int) -> list[float]:
+        """A training step, and from points to the network's output in both precisions."""
+        model = self.fresh_model(self.device)
+
+        @torch.inference_mode()
+        def predict(mixed: bool) -> None:
+            sample = cloud_sample(room.cloud, model.settings, room.superpoint, self.device)
+            model.network([sample], mixed)
+
+        def finish(work: Callable[[], object]) -> None:
+            work()
+            torch.get_device_module(self.device).synchronize()
+
+        jobs = self.stepper(room, batch), partial(predict, False), partial(predict, True)
+        times = best_times({str(n): partial(finish, job) for n, job in enumerate(jobs)}, rounds)
+        return [1000 * seconds for seconds in times.values()]
+
+
+def check_training_run(device: torch.device, steps: int) -> str:
+    """The real loop: loader processes, pinned copies, validation and the saved model."""
+    with tempfile.TemporaryDirectory() as folder:
+        dataset = prepare_dataset(Path(folder), "sim-aerial", Workers(1, SILENT), scenes=3)
+        request = Request(out=Path(folder) / "run", max_steps=steps, device=str(device))
+        path, state = train(dataset, request)
+        assert path.exists() and not state.skipped, f"{state.skipped} steps were skipped"
+    return f"{state.steps} steps"
+
+
+def try_recipe(
+    recipe: str, rooms: Sequence[Scene], options: argparse.Namespace, report: Report
+) -> None:
+    trial, (small, large) = Trial.of(recipe, options.device), rooms
+    os.environ["EASE_BACKEND"] = "numba"
+    expected = trial.backbone_results(small, CPU)
+
+    def run(backend: str) -> str:
+        os.environ["EASE_BACKEND"] = backend
+        outcome = trial.check(small, expected)
+        times = trial.milliseconds(large, options.batch, options.rounds)
+        report.timings.append(f"| {recipe} | {backend} |" + "".join(f" {t:.0f} |" for t in times))
+        return outcome
+
+    for backend in options.backends:
+        report.attempt(f"{recipe} network on {backend}", partial(run, backend))
+    del os.environ["EASE_BACKEND"]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("--device", default="cuda")
+    parser.add_argument("--voxels", type=int, default=150_000, help="of 2 cm, in the room")
+    parser.add_argument("--batch", type=int, default=4, help="rooms in a training step")
+    parser.add_argument("--rounds", type=int, default=5, help="timed turns; the best counts")
+    parser.add_argument("--backends", nargs="+", default=["torch", "spconv", "triton"])
+    parser.add_argument("--recipes", nargs="*", default=["fast", "scannet", "s3dis"])
+    options, report, started = parser.parse_args(), Report(), time.monotonic()
+    device = options.device = choose_device(options.device)
+    name = torch.cuda.get_device_name(device) if device.type == "cuda" else device.type
+    print(f"{name}, torch {torch.__version__}")
+    if device.type == "cpu":
+        torch.set_num_threads(1)  # for spconv
+
+    large = labelled_room(options.voxels)
+    small = labelled_room(CHECKED_VOXELS) if options.voxels > CHECKED_VOXELS else large
+    report.attempt("voxelising", partial(check_voxels, large, device))
+    working = []
+
+    def start(backend: str) -> str:
+        backend_for(backend, device)
+        working.append(backend)
+        return check_layers(large, device, backend)
+
+    for backend in options.backends:
+        report.attempt(f"layers on {backend}", partial(start, backend))
+    options.backends = working
+    for recipe in options.recipes:
+        try_recipe(recipe, (small, large), options, report)
+    report.attempt("training run", partial(check_training_run, device, options.rounds))
+
+    print(f"\nMilliseconds on {name}; rooms of {options.voxels:,} voxels, {options.batch} a step\n")
+    print("| Recipe | Backend | Training step | Scene, float32 | Scene, mixed |")
+    print("| --- " * 5 + "|", *report.timings, sep="\n")
+    print(f"\n{len(report.failures)} checks failed; {time.monotonic() - started:.0f} s in all")
+    sys.exit(", ".join(report.failures) or None)
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except EaseError as error:
+        sys.exit(str(error))
