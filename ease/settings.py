@@ -87,7 +87,8 @@ class Network(Section, frozen=True):
     backbone: PostActivationUNet | PreActivationUNet = PostActivationUNet()
     decoder: SeededDecoder | SuperpointDecoder | VoxelDecoder = SeededDecoder()
     # "sigmoid" is the paper's fusion; "released" is the authors' code, for their weights.
-    prior: Literal["off", "residual", "sigmoid", "released"] = "residual"
+    # "linear" fuses as that code does, but each query gets the text of its own class.
+    prior: Literal["off", "residual", "sigmoid", "linear", "released"] = "residual"
     edge_head: bool = True
     edge_width: Size = 32
 
@@ -153,6 +154,7 @@ class Inference(Section, frozen=True):
     split_distance: Amount = 0.0  # metres: mask parts further apart become separate instances
     min_points: Limit = 0
     duplicate_overlap: Share = 0.5  # the seeded decoder merges masks that overlap more
+    join_below: Share = 0.1  # and joins pieces of a class whose border is a fainter edge than this
     min_score: Share = 0.2  # of an object written by `predict`
     min_voxels: Limit = 8
     tile_voxels: Annotated[int, Meta(ge=1000)] = 100_000

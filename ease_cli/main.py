@@ -5,7 +5,16 @@ import sys
 import typer
 
 from ease.errors import EaseError
-from ease_cli import edges, embed_texts, evaluate, export, predict, prepare, train
+from ease_cli import (
+    edges,
+    embed_texts,
+    evaluate,
+    export,
+    import_checkpoint,
+    predict,
+    prepare,
+    train,
+)
 from ease_cli.console import show_error
 from ease_cli.memory import keep_freed_memory
 
@@ -17,6 +26,7 @@ app.command(epilog=embed_texts.EXAMPLE)(embed_texts.embed_texts)
 app.command(epilog=export.EXAMPLE)(export.export)
 app.command(epilog=train.EXAMPLE)(train.train)
 app.command("eval", epilog=evaluate.EXAMPLE)(evaluate.evaluate)
+app.command("import", epilog=import_checkpoint.EXAMPLE)(import_checkpoint.import_checkpoint)
 
 
 @app.callback(epilog="Example: ease predict scan.ply -o out.ply")

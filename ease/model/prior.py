@@ -35,8 +35,8 @@ class SemanticPrior(nn.Module):
             classes = logits.flatten().topk(len(queries)).indices % len(self.text)
         else:
             classes = logits.argmax(1)
-        texts = self.describe(self.text).index_select(0, classes)
+        texts = self.describe(self.text).float().index_select(0, classes)
         fused = self.fuse(torch.cat([queries, texts], 1))
-        if self.fusion == "released":
-            return fused, None
+        if self.fusion in ("released", "linear"):
+            return fused, logits if self.fusion == "linear" else None
         return (queries + fused if self.fusion == "residual" else fused.sigmoid()), logits

@@ -38,6 +38,9 @@ def starting_model(
         settings = settings if source is None else _with_network_of(source.settings, settings)
     if source is not None and not info.upright:
         settings = change_settings(settings, {"input": {"upright": False}})
+    if source is not None and settings.network.prior == "released":
+        progress.note("The released text lookup cannot learn, so network.prior is now linear.")
+        settings = change_settings(settings, {"network": {"prior": "linear"}})
     settings = change_settings(settings, assignment_values(assignments))
 
     text = _text_vectors(dataset, settings, source, progress)

@@ -1,0 +1,95 @@
+"""Reading a file of `torch.save` without importing or calling anything that it names.
+
+torch's own safe loader refuses Lightning's files, which hold pickled settings objects. Here every
+such object becomes an inert `Placeholder`, and tensors are read only when they are asked for.
+"""
+
+import pickle
+import zlib
+from collections import OrderedDict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+from zipfile import BadZipFile, ZipFile
+
+import torch
+from torch import Tensor
+
+from ease.errors import EaseError
+
+_NUMBER_TYPES = {
+    "FloatStorage": torch.float32,
+    "DoubleStorage": torch.float64,
+    "HalfStorage": torch.float16,
+    "BFloat16Storage": torch.bfloat16,
+    "LongStorage": torch.int64,
+}
+# What the zip reader, the unpickler and `as_strided` raise on a damaged file.
+_DAMAGE = (
+    *(BadZipFile, zlib.error, pickle.UnpicklingError, EOFError, MemoryError, OverflowError),
+    *(AttributeError, LookupError, RuntimeError, TypeError, ValueError),
+)
+
+
+class Placeholder(dict[Any, Any]):
+    """Stands for an object of any class, and keeps what it would have been made from."""
+
+    arguments: tuple[Any, ...] = ()
+    state: Any = None
+
+    def __init__(self, *arguments: Any) -> None:
+        self.arguments = arguments
+
+    def __setstate__(self, state: Any) -> None:
+        self.state = state
+
+    def __hash__(self) -> int:  # type: ignore[override]
+        return id(self)
+
+    def extend(self, items: Any) -> None:
+        """Pickle fills list-like objects through this."""
+
+
+class _Unpickler(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> type:
+        if (module, name) == ("collections", "OrderedDict"):
+            return OrderedDict
+        return type(name, (Placeholder,), {})
+
+    def persistent_load(self, storage: Any) -> Any:
+        return storage
+
+
+class TorchFile:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        if not path.is_file():
+            raise EaseError(f"There is no checkpoint file at {path}.")
+        with self._opened() as archive:
+            (index,) = (name for name in archive.namelist() if name.endswith("/data.pkl"))
+            self._folder = index.removesuffix(".pkl")
+            with archive.open(index) as stream:
+                self.content: Any = _Unpickler(stream).load()
+
+    def tensors(self, entries: dict[str, Any]) -> dict[str, Tensor]:
+        """The values of these parts of `content`."""
+        with self._opened() as archive:
+            return {name: self._tensor(archive, entry) for name, entry in entries.items()}
+
+    def _tensor(self, archive: ZipFile, entry: Placeholder) -> Tensor:
+        (_, kind, key, *_), offset, shape, strides, *_ = entry.arguments
+        content = bytearray(archive.read(f"{self._folder}/{key}"))
+        numbers = torch.frombuffer(content, dtype=_NUMBER_TYPES[kind.__name__])
+        return numbers.as_strided(shape, strides, offset)
+
+    @contextmanager
+    def _opened(self) -> Iterator[ZipFile]:
+        try:
+            with ZipFile(self.path) as archive:
+                yield archive
+        except _DAMAGE:
+            raise EaseError(
+                f"{self.path} is not a checkpoint of PyTorch 1.6 or later, or is damaged; "
+                "download it again."
+            ) from None

@@ -1,0 +1,51 @@
+"""ease import"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ease_cli.console import TerminalProgress, results
+from ease_cli.options import DEFAULT_DATA, Data
+
+EXAMPLE = "Example: ease import area5_from_scratch.ckpt -o offices.safetensors"
+
+
+def import_checkpoint(
+    checkpoint: Annotated[
+        Path, typer.Argument(help="EASE's ScanNet checkpoint, or Mask3D's for S3DIS or STPLS3D.")
+    ],
+    out: Annotated[Path, typer.Option("--out", "-o", help="The model file to write.")],
+    fold: Annotated[
+        int | None, typer.Option(help="Mask3D: the S3DIS area held out, if the file does not say.")
+    ] = None,
+    colour_mean: Annotated[
+        tuple[float, float, float] | None,
+        typer.Option(
+            "--colour-mean",
+            "--color-mean",
+            metavar="R G B",
+            help="Mask3D: of the training colours, from 0 to 1. Default: from the prepared data.",
+        ),
+    ] = None,
+    colour_deviation: Annotated[
+        tuple[float, float, float] | None,
+        typer.Option(
+            "--colour-deviation", "--color-deviation", metavar="R G B", help="Mask3D: likewise."
+        ),
+    ] = None,
+    voxel_size: Annotated[
+        float | None, typer.Option(help="Mask3D: in metres. Default: what it was trained with.")
+    ] = None,
+    data: Data = DEFAULT_DATA,
+) -> None:
+    """Convert a published checkpoint into a model for predict, eval and train --init."""
+    from ease import importers
+
+    given = importers.Preprocessing(data, fold, colour_mean, colour_deviation, voxel_size)
+    model = importers.import_checkpoint(checkpoint, out, given, TerminalProgress())
+    reads = model.settings.input
+    results.print(
+        f"Wrote {out}: {len(model.class_names)} classes, voxels of {reads.voxel_size:g} m, "
+        f"reading {', '.join(reads.features)}."
+    )
