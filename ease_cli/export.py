@@ -6,7 +6,9 @@ from typing import Annotated
 
 import typer
 
+from ease.errors import EaseError
 from ease_cli.console import TerminalProgress, results
+from ease_cli.options import DEFAULT_DATA, Data, Device
 
 EXAMPLE = "Example: ease export out.laz -o trees.gpkg --class tree --min-score 0.5"
 
@@ -19,7 +21,6 @@ class Colour(StrEnum):
 
 
 def export(
-    segmented: Annotated[Path, typer.Argument(help="A file from `ease predict` or `ease edges`.")],
     out: Annotated[
         Path,
         typer.Option(
@@ -29,6 +30,9 @@ def export(
             "(table), .ply, .las or .laz (painted copy), or a folder (one cloud per object).",
         ),
     ],
+    segmented: Annotated[
+        Path | None, typer.Argument(help="A file from `ease predict` or `ease edges`.")
+    ] = None,
     classes: Annotated[
         list[str] | None,
         typer.Option("--class", metavar="NAME", help="Keep only this class. May be repeated."),
@@ -50,8 +54,27 @@ def export(
             min=1000, max=10_000_000, help="Thin a page or picture to this. Default: a million."
         ),
     ] = None,
+    dataset: Annotated[
+        str | None, typer.Option(help="Instead, write this benchmark's submission to OUT.zip.")
+    ] = None,
+    model: Annotated[
+        str | None, typer.Option(help="With --dataset: a model file. Default: the dataset's run.")
+    ] = None,
+    data: Data = DEFAULT_DATA,
+    device: Device = "auto",
 ) -> None:
     """Turn a segmented cloud into a 3D page, picture, map layer, table or more clouds."""
+    if dataset and not segmented:
+        if classes or min_score or colour or crs or max_points:
+            raise EaseError("A submission holds every prediction; give only --model and -o.")
+        from ease.datasets.store import Dataset
+        from ease.submit import submit
+
+        scenes = submit(Dataset.open(data, dataset), out, model, device, TerminalProgress())
+        results.print(f"Wrote {out} ({scenes} test scene{'s' * (scenes != 1)}).")
+        return
+    if dataset or model or not segmented:
+        raise EaseError("Give either a segmented file, or --dataset NAME and --model MODEL.")
     from ease.export import formats
     from ease.export.segmented import objects_in_words
 

@@ -1,0 +1,43 @@
+"""A model's predictions on a benchmark's test set, as the zip file that its server takes."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from ease.datasets.benchmarks.submission import write_submission
+from ease.datasets.store import Dataset
+from ease.errors import EaseError
+from ease.evaluate import predict_scene
+from ease.model_file import load_model
+from ease.progress import SILENT, Progress
+from ease.runs import MODEL_FILE, default_run
+from ease.types import Instances
+
+
+def submit(
+    dataset: Dataset,
+    out: Path,
+    model: str | None = None,
+    device: str = "auto",
+    progress: Progress = SILENT,
+) -> int:
+    """Write the submission of `model`, or of the dataset's own run. Returns the scene count."""
+    name = dataset.info.name
+    if out.suffix.lower() != ".zip":
+        raise EaseError(f"A submission is a zip file; use -o {name}.zip.")
+    entries = [entry for entry in dataset.info.scenes if entry.split == "test"]
+    if not entries:
+        raise EaseError(
+            f"{name} has no test scenes; only scannet, scannet200 and stpls3d take submissions, "
+            "and their test sets must be in the download that `ease prepare` reads."
+        )
+    loaded = load_model(model or default_run(name, None) / MODEL_FILE, device)
+
+    def predictions() -> Iterator[tuple[str, int, Instances]]:
+        with progress.task("Predicting", len(entries)) as task:
+            for entry in entries:
+                found = predict_scene(loaded, dataset.load(entry), loaded.class_names)
+                yield entry.name, entry.points, found
+                task.advance()
+
+    write_submission(out, name, loaded.class_names, predictions())
+    return len(entries)
