@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from ease.geometry.normals import nearest_neighbours, point_normals
+from ease.geometry.neighbours import nearest_neighbours
+from ease.geometry.normals import point_normals
 from ease.geometry.voxels import voxelise
 from ease.simulate.indoor import simulate
 from ease.types import Scene

@@ -3,8 +3,6 @@
 import numba
 import numpy as np
 
-NEIGHBOURS = 16
-
 
 def face_cross_products(xyz: np.ndarray, faces: np.ndarray) -> np.ndarray:
     """Each triangle's normal, as long as twice its area."""
@@ -27,18 +25,6 @@ def unit(vectors: np.ndarray) -> np.ndarray:
 def mesh_normals(xyz: np.ndarray, faces: np.ndarray) -> np.ndarray:
     """Area-weighted unit normals. A vertex of no triangle gets zero."""
     return unit(sum_at_vertices(face_cross_products(xyz, faces), faces, len(xyz)))
-
-
-def nearest_neighbours(xyz: np.ndarray, k: int = NEIGHBOURS) -> np.ndarray:
-    """Rows of the k points nearest each point, itself included; fewer in a smaller cloud."""
-    from scipy.spatial import KDTree  # slow to import, and a mesh does not need it
-
-    if not len(xyz):
-        return np.zeros((0, 1), np.int32)
-    tree = KDTree(xyz, leafsize=24, balanced_tree=False, compact_nodes=False)
-    threads = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
-    _, rows = tree.query(xyz, min(k, len(xyz)), workers=threads)
-    return np.asarray(rows, np.int32).reshape(len(xyz), -1)
 
 
 def point_normals(xyz: np.ndarray, neighbours: np.ndarray) -> np.ndarray:

@@ -6,10 +6,10 @@ import numba
 import numpy as np
 
 from ease.geometry.components import find_root
+from ease.geometry.neighbours import nearest_neighbours
 from ease.geometry.normals import (
     face_cross_products,
     mesh_normals,
-    nearest_neighbours,
     point_normals,
     sum_at_vertices,
     unit,

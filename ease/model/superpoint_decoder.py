@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from ease.model.offset_tables import add_tables, sum_by_bin
 from ease.model.outputs import NetworkOutput, Prediction, SceneFeatures
 from ease.model.parts import (
     FeedForward,
@@ -58,7 +59,7 @@ class RelativeAttention(nn.Module):
         codes: tuple[Tensor, Tensor, Tensor],
         keys: Tensor,
         bins: Tensor,
-        visible: Tensor | None,
+        visible: Tensor,
     ) -> Tensor:
         """`bins` is [3, queries, keys]: each pair's column in the tables, per axis."""
         query_code, place, key_code = codes
@@ -72,16 +73,10 @@ class RelativeAttention(nn.Module):
         scale = (2 * query.shape[2]) ** -0.5
         logits = (scale * torch.cat([query, query_code], 2)) @ torch.cat([key, key_code], 2).mT
         # Each table is multiplied out per bin first, so no pair ever holds a vector.
-        by_query, by_key = scale * query @ self.query_table, (key @ self.key_table).mT.contiguous()
-        columns = bins[:, None].expand(-1, self.heads, -1, -1)
-        for axis in columns:
-            logits = logits.add_(by_query.gather(2, axis)).add_(by_key.gather(1, axis))
-        if visible is not None:
-            logits = logits.add_(torch.where(visible, 0.0, -torch.inf))
+        by_query, by_key = scale * query @ self.query_table, key @ self.key_table
+        logits = add_tables(logits.float(), by_query.float(), by_key.float(), bins, visible)
         weights = logits.softmax(2)
-        per_bin = torch.zeros_like(by_query, dtype=weights.dtype)
-        for axis in columns:
-            per_bin.scatter_add_(2, axis, weights)
+        per_bin = sum_by_bin(weights, bins, visible, by_query.shape[2])
         mixed = weights @ value + per_bin @ self.value_table.mT
         return self.norm(queries + self.out(mixed.transpose(0, 1).flatten(1)))
 
@@ -100,7 +95,7 @@ class Layer(nn.Module):
         codes: tuple[Tensor, Tensor, Tensor],
         keys: Tensor,
         bins: Tensor,
-        visible: Tensor | None,
+        visible: Tensor,
     ) -> Tensor:
         queries = self.self_attention(queries, codes[1])
         return self.feed_forward(self.cross_attention(queries, codes, keys, bins, visible))
@@ -135,7 +130,7 @@ class Decoder(nn.Module):
         position = low + self.start.sigmoid() * (high - low)
         queries = position.new_zeros(len(position), self.settings.width)
 
-        layers, visible = [], None
+        layers, visible = [], keys.new_ones(len(queries), len(keys), dtype=torch.bool)
         for layer in self.layers:
             query_code = self.query_code(to_unit_box(position, key_position))
             codes = query_code, self.place(query_code), key_code
@@ -156,7 +151,7 @@ class Decoder(nn.Module):
         offsets = position.detach().T[:, :, None] - key_position.T.contiguous()[:, None]
         bins = offsets.div_(self.settings.bin_size).floor_().add_(count // 2).nan_to_num_()
         first = count * torch.arange(3, device=bins.device)[:, None, None]
-        return bins.clamp_(0, count - 1).add_(first).long().contiguous()
+        return bins.clamp_(0, count - 1).add_(first).short().contiguous()
 
 
 def superpoint_features(scene: SceneFeatures) -> Tensor:

@@ -3,7 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ease.geometry.normals import mesh_normals, nearest_neighbours, point_normals
+from ease.geometry.neighbours import nearest_neighbours
+from ease.geometry.normals import mesh_normals, point_normals
 from ease.geometry.superpoints import merge_segments, mesh_superpoints, with_superpoints
 from ease.types import PointCloud
 from tests.raw_downloads import room

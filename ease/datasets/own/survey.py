@@ -8,7 +8,8 @@ import numpy as np
 
 from ease.datasets.own.fields import LabelFields, read_labelled
 from ease.errors import EaseError
-from ease.geometry.normals import NEIGHBOURS, point_normals
+from ease.geometry.neighbours import NEIGHBOURS
+from ease.geometry.normals import point_normals
 from ease.io import find_frame, open_cloud
 from ease.types import BACKGROUND, Scene
 
