@@ -103,13 +103,13 @@ def _choose(
         near_rows[1, np.uint32(kept)] = j
         kept += near[3, j] <= limit
     for turn in range(kept):
-        j, place = np.uint32(near_rows[1, turn]), min(turn, k - 1)
-        distance = near[3, j]
+        column, place = np.uint32(near_rows[1, turn]), min(turn, k - 1)
+        distance = near[3, column]
         if turn >= k and distance >= best[k - 1]:
             continue
         while place > 0 and best[np.uint32(place - 1)] > distance:
             here, before = np.uint32(place), np.uint32(place - 1)
             best[here], chosen[here] = best[before], chosen[before]
             place -= 1
-        best[np.uint32(place)], chosen[np.uint32(place)] = distance, near_rows[0, j]
+        best[np.uint32(place)], chosen[np.uint32(place)] = distance, near_rows[0, column]
     return True

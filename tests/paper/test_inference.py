@@ -6,11 +6,16 @@ import torch
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import cdist
 
+from benchmarks.overfit import NARROW
 from ease.data.sample import Sample
 from ease.geometry.components import connected_parts
 from ease.inference.ranked import ranked_candidates
 from ease.model.outputs import NetworkOutput, Prediction
+from ease.model_file import Model
+from ease.predict.segmenter import Segmenter
+from ease.recipes import load_recipe
 from ease.settings import Inference
+from ease.types import PointCloud
 
 
 @pytest.mark.parametrize("seed", range(30))
@@ -45,3 +50,15 @@ def test_each_part_of_a_split_mask_is_scored_on_its_own():
     members, classes, scores = ranked(Inference(top=4, split_distance=1))
     assert (members, classes) == ([[0, 1], [3], [2], [0, 1]], [0, 1, 0, 1])
     assert scores == pytest.approx([0.6 * 0.8, 0.5 * 0.8, 0.6 * 0.6, 0.3 * 0.8])
+
+
+@pytest.mark.parametrize("recipe", NARROW)
+@pytest.mark.parametrize("count", [1, 2, 300])
+def test_tiny_flat_clouds_without_colour_get_an_answer(recipe, count):
+    torch.manual_seed(0)
+    model = Model.create(load_recipe(recipe, NARROW[recipe]), ("a",), torch.randn(2, 8))
+    model.network.eval()
+    xyz = np.random.default_rng(0).random((count, 3), np.float32) * np.float32([1, 1, 0])
+    found = Segmenter(model).predict(PointCloud(xyz))
+    assert len(found.instance) == count
+    assert np.isfinite(found.scores).all()

@@ -88,9 +88,9 @@ def test_mask3d_backbone(ease, test_data):
 def test_the_mask3d_oracle_has_masks_of_other_voxels(test_data):
     """Mask logits are linear in the backbone's features, but the oracle's are not in its own.
 
-    On a CPU, MinkowskiEngine lists a scene's voxels in hash order, and Mask3D takes that for row
-    order, so its attention masks are shuffled. If this fails, the oracle has been made again:
-    compare all 13 predictions above.
+    The likely cause: on a CPU, MinkowskiEngine lists a scene's voxels in hash order, and Mask3D
+    takes that for row order, which shuffles its attention masks too. If this fails, the oracle has
+    been made again: compare all 13 predictions above.
     """
     oracle = np.load(test_data / "oracles" / "mask3d_s3dis.npz")
     features, logits = (oracle[name].astype(float) for name in ("backbone_features", "mask_logits"))
