@@ -1,7 +1,7 @@
 """Check that neither tiling nor the way a file was saved changes which objects are found.
 
-    python benchmarks/invariance.py tiling aerial --model aerial
-    python benchmarks/invariance.py saving room1.ply room2.ply --model indoor
+    python -m benchmarks.invariance tiling aerial --model aerial
+    python -m benchmarks.invariance saving room1.ply room2.ply --model indoor
 
 `tiling` scores simulated scenes, each seen whole and then in tiles. `saving` compares the objects
 in each Z-up file with those in altered copies of it, by size-weighted IoU.
@@ -25,16 +25,10 @@ from ease.predict.batch import Summary, predict_files
 from ease.predict.job import Options
 from ease.predict.memory import segment_cloud
 from ease.predict.segmenter import Segmenter
-from ease.types import Instances, PointCloud, Segmentation
+from ease.types import PointCloud, Segmentation
 
 UNSEEN_SEEDS = 888_000_000
 LEAST_POINTS = {"indoor": 100, "aerial": 10}
-
-
-def as_instances(found: Segmentation, class_names: tuple[str, ...]) -> Instances:
-    members = [np.flatnonzero(found.instance == index) for index in range(len(found.scores))]
-    classes = [class_names.index(found.class_names[index]) for index in found.classes]
-    return Instances.from_lists(members, classes, found.scores)
 
 
 def tiling(kind: str, model: str, count: int, share: float) -> None:
@@ -53,8 +47,7 @@ def tiling(kind: str, model: str, count: int, share: float) -> None:
         budget = int(share * len(voxelise(cloud.xyz, whole.voxel_size)))
         tiled = segment_cloud(cloud, replace(whole, segment=counted, tile_voxels=budget))
         for name, found in ("whole", whole.segment(cloud)), ("tiled", tiled):
-            instances = as_instances(found, simulator.CLASSES)
-            overlaps[name].append(find_overlaps(scene, instances, scoring))
+            overlaps[name].append(find_overlaps(scene, found.as_instances(), scoring))
     print(f"{count} scenes, {len(calls) / count:.1f} tiles each")
     for name, scenes in overlaps.items():
         summary = summarise(scenes, simulator.CLASSES, scoring)

@@ -1,22 +1,20 @@
 """Time `ease predict` on a large simulated LAZ file, beside only reading and writing it.
 
-    python benchmarks/large_laz.py 10 100 --folder /var/tmp/large
+    python -m benchmarks.large_laz 10 100 --folder /var/tmp/large
 
 Sizes are in millions of points. Allow about 40 bytes of disk for each point. Linux and macOS.
 """
 
 import argparse
 import math
-import os
-import subprocess
 import sys
-import time
 from pathlib import Path
 
 import laspy
 import numpy as np
 from pyproj import CRS
 
+from benchmarks.timing import run_process
 from ease.files import atomic_path
 from ease.simulate.aerial import simulate
 
@@ -56,17 +54,6 @@ def write_survey(path: Path, count: int, colour: bool) -> None:
             written, place = written + size, place + 1
 
 
-def measure(*words: object) -> tuple[float, float]:
-    """Seconds and peak gigabytes of a Python process."""
-    started = time.perf_counter()
-    process = subprocess.Popen([sys.executable, *map(str, words)], stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"Failed: {process.args}")
-    unit = 1 if sys.platform == "darwin" else 1024
-    return time.perf_counter() - started, usage.ru_maxrss * unit / 1e9
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("millions", type=float, nargs="+")
@@ -80,9 +67,9 @@ def main() -> None:
         path = arguments.folder / f"{millions:g}-million{'-colour' * arguments.colour}.laz"
         if not path.exists():
             write_survey(path, round(millions * 1e6), arguments.colour)
-        floor, _ = measure("-c", READ_AND_WRITE, path, out)
-        seconds, peak = measure(
-            "-m", "ease_cli", "predict", path, "-o", out, "--model", arguments.model
+        floor, _ = run_process(sys.executable, "-c", READ_AND_WRITE, path, out)
+        seconds, peak = run_process(
+            sys.executable, "-m", "ease_cli", "predict", path, "-o", out, "--model", arguments.model
         )
         print(f"{millions:g} | {floor:.1f} | {seconds:.1f} | {seconds / floor:.1f} | {peak:.2f}")
 

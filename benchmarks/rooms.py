@@ -16,7 +16,7 @@ VOXEL_SIZE = 0.02
 def dense_room(
     voxels: int = 150_000, seed: int = 900_000_001, points_per_voxel: float = 1.4
 ) -> Scene:
-    """About this many voxels of 2 cm: points are spread along their surfaces, then scaled to fit."""
+    """About this many voxels of 2 cm: points spread along their surfaces, scaled to fit."""
     rng = np.random.default_rng(seed)
     scene = simulate(seed, catalogue={})
     xyz = scene.cloud.xyz

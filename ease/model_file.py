@@ -45,6 +45,10 @@ class Model:
         return next(self.network.parameters()).device
 
 
+def embedded_path(name: str) -> Path:
+    return Path(__file__).parent / "weights" / f"{name}.safetensors"
+
+
 def save_model(model: Model, path: Path, half: bool = False) -> None:
     """`half` stores the matrices as float16, which halves the file."""
     tensors = {
@@ -56,9 +60,7 @@ def save_model(model: Model, path: Path, half: bool = False) -> None:
 
 
 def load_model(name_or_path: str | Path, device: str | torch.device = "auto") -> Model:
-    path = Path(name_or_path)
-    if name_or_path in EMBEDDED:
-        path = Path(__file__).parent / "weights" / f"{name_or_path}.safetensors"
+    path = embedded_path(str(name_or_path)) if name_or_path in EMBEDDED else Path(name_or_path)
     if not path.is_file():
         raise EaseError(f"No model file at {path}; name a model file, {' or '.join(EMBEDDED)}.")
     header, tensors = read_tensors(path, "model", _ModelHeader)

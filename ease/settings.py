@@ -63,7 +63,7 @@ class Transformer(Section, frozen=True, tag_field="kind"):
 class SeededDecoder(Transformer, frozen=True, tag="seeded"):
     """Queries drawn from the scene, as many as its size calls for."""
 
-    voxels_per_query: Count = 250
+    voxels_per_query: Count = 100  # counting those that seem to lie on objects
     mask_width: Size = 32
     grouping: Amount = 0.2  # how readily voxels merge before masks are drawn; 0 keeps them apart
 
@@ -153,7 +153,7 @@ class Inference(Section, frozen=True):
     top: Count = 100  # instances kept by the paper's networks
     split_distance: Amount = 0.0  # metres: mask parts further apart become separate instances
     min_points: Limit = 0
-    duplicate_overlap: Share = 0.5  # the seeded decoder merges masks that overlap more
+    duplicate_overlap: Share = 0.4  # the seeded decoder merges masks that overlap more
     join_below: Share = 0.1  # and joins pieces of a class whose border is a fainter edge than this
     min_score: Share = 0.2  # of an object written by `predict`
     min_voxels: Limit = 8

@@ -32,4 +32,4 @@ class Candidates:
 def point_units(sample: Sample, output: NetworkOutput) -> np.ndarray:
     """Each point's column in the mask logits."""
     units = sample.voxel_of_point if sample.superpoints is None else sample.superpoints.of_point
-    return (units if output.unit_of_voxel is None else output.unit_of_voxel[units]).cpu().numpy()
+    return (units if output.groups is None else output.groups.of_voxel[units]).cpu().numpy()

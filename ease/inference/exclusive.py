@@ -5,33 +5,26 @@ from numba import njit
 
 from ease.data.sample import Sample
 from ease.inference.candidates import Candidates, point_units
+from ease.inference.joining import Pieces, join_pieces
 from ease.model.outputs import NetworkOutput
 from ease.settings import Inference
-from ease.types import BACKGROUND, Segmentation
+from ease.types import BACKGROUND
 
 
 def exclusive_candidates(sample: Sample, output: NetworkOutput, rules: Inference) -> Candidates:
-    """Merge the queries that found the same object, then give each unit to one object."""
-    last = output.layers[-1]
-    assert last.mask_logits is not None and last.quality is not None
+    """Merge the queries that found the same object, give each group to one, and join the pieces."""
+    last, groups = output.layers[-1], output.groups
+    assert last.mask_logits is not None and last.quality is not None and groups is not None
     logits = last.mask_logits.float().cpu().numpy()
-    sizes = np.ones(logits.shape[1], np.float32)
-    if output.unit_of_voxel is not None:
-        sizes[:] = np.bincount(output.unit_of_voxel.cpu().numpy(), minlength=len(sizes))
+    sizes = groups.of_voxel.bincount(minlength=logits.shape[1]).float().cpu().numpy()
     chance = last.class_logits.float().softmax(1)[:, :-1].cpu().numpy()
     query_scores = chance.sum(1) * last.quality.float().cpu().numpy()
 
     leaders, blend = _merge_duplicates(logits > 0, sizes, query_scores, rules.duplicate_overlap)
     owner, scores = _claim_units(logits, sizes, blend, query_scores[leaders])
-    chance = blend @ chance
-    class_chance = chance.max(1) / chance.sum(1).clip(1e-9)
-    scores = scores * np.sqrt(class_chance)
-
-    order = np.argsort(-scores, kind="stable")[: np.count_nonzero(scores > 0)]
-    rank = np.full(len(scores) + 1, BACKGROUND, np.int32)
-    rank[order] = np.arange(len(order))
-    found = Segmentation(rank[owner], chance.argmax(1)[order].astype(np.int32), scores[order], ())
-    return Candidates(found.as_instances(), point_units(sample, output))
+    pieces = Pieces(owner, blend @ chance, scores)
+    found = join_pieces(pieces, groups, sizes, rules.join_below)
+    return Candidates(found, point_units(sample, output))
 
 
 def _merge_duplicates(

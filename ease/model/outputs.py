@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 from torch import Tensor
 
 from ease.data.sample import Sample
@@ -40,6 +41,19 @@ class Seeds:
 
 
 @dataclass(frozen=True)
+class Groups:
+    """Small groups of voxels, on which the seeded decoder draws its masks at inference.
+
+    The last group is the plain background. A contact is two neighbouring voxels of different groups.
+    """
+
+    of_voxel: Tensor  # int64 [voxels]
+    chance: Tensor  # [groups, classes + 1]: the mean class probabilities of their voxels
+    contacts: np.ndarray  # [contacts, 2]: groups
+    contact_edge: np.ndarray  # [contacts]: the edge probability there
+
+
+@dataclass(frozen=True)
 class NetworkOutput:
     """For one scene."""
 
@@ -47,4 +61,4 @@ class NetworkOutput:
     queries: Tensor  # [queries, width], after the last layer
     edge_logits: Tensor | None
     seeds: Seeds | None = None
-    unit_of_voxel: Tensor | None = None  # int64, if the masks are drawn on groups of voxels
+    groups: Groups | None = None

@@ -70,12 +70,14 @@ class Decoder(nn.Module):
     def forward(self, scene: SceneFeatures) -> NetworkOutput:
         sample, fine, coarse = scene.sample, scene.levels[0], scene.levels[_KEY_LEVEL]
         cell = scene.parents[1][scene.parents[0]]
-        class_logits = self.voxel_classes(fine) + self.cell_classes(coarse).index_select(0, cell)
-        outputs = self.voxel_traits(fine) + self.cell_traits(coarse).index_select(0, cell)
-        class_logits, (features, offsets) = (
-            class_logits.float(),
-            outputs.float().tensor_split([-3], 1),
+        class_logits, outputs = (
+            own(fine) + shared(coarse).float().index_select(0, cell)
+            for own, shared in [
+                (self.voxel_classes, self.cell_classes),
+                (self.voxel_traits, self.cell_traits),
+            ]
         )
+        features, offsets = outputs.tensor_split([-3], 1)
         position = sample.position / self.unit
         # What a mask is drawn from: features, then the vote, then the position.
         traits = torch.cat([features, position + offsets, position], 1)
@@ -83,7 +85,7 @@ class Decoder(nn.Module):
         with torch.no_grad():
             chance = class_logits.T.contiguous().softmax(0)  # far faster along the long axis
             objectness, votes = 1 - chance[-1], traits[:, _VOTE]
-            seeds, cells = self._choose_seeds(votes, objectness, cell, scene.edge_logits)
+            seeds, cells = self._choose_seeds(scene, cell, votes, objectness)
             key_traits = pool(traits, cell, len(coarse)).index_select(0, cells)
         keys = self.keys(
             torch.cat([pool(fine, cell, len(coarse)), coarse], 1).index_select(0, cells)
@@ -93,13 +95,13 @@ class Decoder(nn.Module):
         queries = self.first_queries(torch.cat([fine.index_select(0, seeds), seed_keys], 1))
         centres = votes[seeds].detach()
 
-        unit_of_voxel = None
+        groups = None
         if sample.judged_units is not None:
             traits = traits.index_select(0, sample.judged_units)
-        elif self.settings.grouping:
-            alike, plausible = torch.cat([chance.T, votes], 1), objectness > _LEAST_OBJECTNESS
-            unit_of_voxel, count = group_voxels(scene, alike, plausible, self.settings.grouping)
-            traits = pool(traits, unit_of_voxel, count)
+        else:
+            plausible = objectness > _LEAST_OBJECTNESS
+            groups = group_voxels(scene, chance.T, votes, plausible, self.settings.grouping)
+            traits = pool(traits, groups.of_voxel, len(groups.chance))
             traits[-1] = 0
             traits[-1, _VOTE] = _OUT_OF_REACH  # the last group is the plain background
 
@@ -121,28 +123,30 @@ class Decoder(nn.Module):
                 queries = layer(queries, self._turns(centres), keys, key_code, visible)
                 queries, prior_logits = self.prior(queries)
         found = Seeds(seeds, class_logits, offsets * self.unit)
-        return NetworkOutput(layers, queries, scene.edge_logits, found, unit_of_voxel)
+        return NetworkOutput(layers, queries, scene.edge_logits, found, groups)
 
     def _choose_seeds(
-        self, votes: Tensor, objectness: Tensor, cell: Tensor, edges: Tensor | None
+        self, scene: SceneFeatures, cell: Tensor, votes: Tensor, objectness: Tensor
     ) -> tuple[Tensor, Tensor]:
         """The seed voxels, and the cells that may hold an object and so are worth attending to.
 
         Each cell offers the voxel most surely inside an object. Seeds are those whose votes lie
         far apart, so that a small object gets as many as a large one.
         """
+        edges, cell_count = scene.edge_logits, len(scene.levels[_KEY_LEVEL])
         inside = objectness if edges is None else objectness * (1 - 0.8 * edges.sigmoid())
+        inside = inside.nan_to_num()
         # The score in the high bits and the row in the low ones, so that a maximum gives the row.
-        ranked = (inside.nan_to_num() * 2**24).long() << 32 | torch.arange(
-            len(cell), device=cell.device
-        )
-        starts = ranked.new_zeros(int(cell[-1]) + 1)
-        offered = starts.scatter_reduce(0, cell, ranked, "amax") & 2**32 - 1
-        offers = inside[offered].nan_to_num()
-        cells = (offers >= offers.max().clamp(max=_LEAST_OBJECTNESS)).nonzero()[:, 0]
-        count = max(_LEAST_QUERIES, len(votes) // self.settings.voxels_per_query)
-        chosen = farthest_points(votes[offered[cells]], min(count, len(cells)), offers[cells] ** 4)
-        return offered[cells[chosen]], cells
+        ranked = (inside * 2**24).long() << 32 | torch.arange(len(cell), device=cell.device)
+        offered = ranked.new_zeros(cell_count).scatter_reduce(0, cell, ranked, "amax") & 2**32 - 1
+        cells = (inside[offered] >= inside.max().clamp(max=_LEAST_OBJECTNESS)).nonzero()[:, 0]
+        offered = offered[cells]
+        count = max(_LEAST_QUERIES, int(objectness.nansum()) // self.settings.voxels_per_query)
+        # Long votes and their heights scatter most, and would spend seeds on one large object.
+        offsets = votes[offered] - scene.sample.position[offered] / self.unit
+        weights = inside[offered] ** 3 / (1 + 8 * offsets.square().sum(1))
+        places = votes[offered] * votes.new_tensor([1, 1, 0.4])
+        return offered[farthest_points(places, min(count, len(cells)), weights)], cells
 
     @torch.no_grad()
     def _look(self, mask_code: Tensor, centres: Tensor, traits: Tensor) -> tuple[Tensor, Tensor]:

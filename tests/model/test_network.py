@@ -35,7 +35,7 @@ def test_a_scene_gives_the_same_output_alone_and_in_a_batch(model):
         alone, together = model.network(samples[1:])[0], model.network(samples)[1]
     torch.testing.assert_close(alone.edge_logits, together.edge_logits)
     torch.testing.assert_close(alone.seeds.offsets, together.seeds.offsets)
-    assert torch.equal(alone.unit_of_voxel, together.unit_of_voxel)
+    assert torch.equal(alone.groups.of_voxel, together.groups.of_voxel)
     torch.testing.assert_close(alone.layers[-1].class_logits, together.layers[-1].class_logits)
 
 

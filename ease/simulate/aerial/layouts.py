@@ -116,6 +116,9 @@ def _garden(site: Site, lot: Plot, enclosed: float) -> None:
     _boundary(site, lot.part(0, lot.width / 2 - 0.8, lot.length, 1), enclosed / 2)
     _boundary(site, lot.part(lot.length / 2, 0, lot.width - 2, 1, math.pi / 2), enclosed)
     props.odds_and_ends(site, lot, site.count(0, 5))
+    for u, v in rng.uniform(-0.5, 0.5, (site.count(0, 4), 2)) * (lot.length, lot.width):
+        if site.is_free(*lot.at(u, v)):
+            plants.shrub(site, *lot.at(u, v), rng.uniform(1, 3.5))
 
 
 def town(site: Site) -> None:

@@ -107,7 +107,7 @@ def tree(site: Site, kind: Species, x: float, y: float, height: float, radius: f
     centres[:, 2] += height
     centres += foot + centres[:, 2:] * lean
     colour = kind.colour * rng.normal(rng.normal(1, 0.08), 0.025, 3)
-    density = kind.density * rng.uniform(0.7, 1.4)
+    density = kind.density * rng.uniform(0.7, 1.4) * (4 if rng.random() < 0.08 else 1)
     site.puff(owner, centres, sizes, heights, density, colour)
     stem = height * np.array([0.08, 0.25, 0.42, 0.6, 0.75])
     girth = 0.04 + 0.009 * (height - stem)
@@ -116,19 +116,24 @@ def tree(site: Site, kind: Species, x: float, y: float, height: float, radius: f
     )
 
 
+def _thickness(rng: np.random.Generator) -> float:
+    """Leaves per metre. Clipped evergreens stop a pulse as a wall does."""
+    return 1.5 * 14 ** rng.random()
+
+
 def shrub(site: Site, x: float, y: float, height: float) -> None:
     rng = site.rng
     owner, radius = site.new(SHRUB), height * rng.uniform(0.45, 1.1) + 0.2
     centres, sizes, heights = _lobes(rng, radius, 0.8 * height)
     centres += (x, y, site.ground(x, y) + height)
-    site.puff(owner, centres, sizes, heights, rng.uniform(1.5, 6), site.pick(_LEAVES))
+    site.puff(owner, centres, sizes, heights, _thickness(rng), site.pick(_LEAVES))
     site.join(owner, Plot(x, y, rng.uniform(0, math.pi), 1.5 * radius, 1.5 * radius))
 
 
 def hedge(site: Site, line: Plot) -> None:
     """A hedge along the plot's length, from tightly clipped to overgrown."""
     rng, owner = site.rng, site.new(SHRUB)
-    height, width = rng.uniform(1, 3), rng.uniform(0.8, 2.2)
+    height, width = rng.uniform(0.9, 3.6), rng.uniform(0.8, 3)
     count = int(line.length * height * width * 4) + 2
     local = rng.uniform(-0.5, 0.5, (count, 2)) * (line.length, width - 0.6)
     cos, sin = math.cos(line.angle), math.sin(line.angle)
@@ -137,7 +142,7 @@ def hedge(site: Site, line: Plot) -> None:
     z = (height - 0.3) * ragged * np.minimum(rng.uniform(0.1, 1.4, count), 1)
     z += site.terrain.height[cell_of(xy[:, 0]), cell_of(xy[:, 1])]
     colour = site.pick(_LEAVES + _NEEDLES)
-    site.puff(owner, np.column_stack([xy, z]), 0.42, 0.35, rng.uniform(1.5, 7), colour)
+    site.puff(owner, np.column_stack([xy, z]), 0.42, 0.35, _thickness(rng), colour)
     site.join(owner, line._replace(width=width))
 
 
@@ -174,4 +179,4 @@ def undergrowth(site: Site, count: int) -> None:
     thickets = site.rng.uniform(-26, 26, (count // 2 + 1, 2))
     for x, y in site.rng.normal(site.rng.choice(thickets, count), 2):
         if site.is_free(x, y):
-            shrub(site, x, y, site.rng.uniform(0.7, 2.4))
+            shrub(site, x, y, site.rng.uniform(0.7, 3))
