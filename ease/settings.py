@@ -158,6 +158,7 @@ class Inference(Section, frozen=True):
     min_score: Share = 0.2  # of an object written by `predict`
     min_voxels: Limit = 8
     tile_voxels: Annotated[int, Meta(ge=1000)] = 100_000
+    storey_height: Amount = 0.0  # metres: floors at least this far apart are segmented apart
     mixed_precision: bool = False  # bfloat16, where the hardware has it
 
 

@@ -9,6 +9,7 @@ from ease.errors import EaseError
 from ease_cli import label_options as labels
 from ease_cli import options
 from ease_cli.console import TerminalProgress, results
+from ease_cli.startup import quick_imports
 
 EXAMPLE = "Example: ease edges room.ply -o edges.ply --instance-field object"
 
@@ -55,8 +56,9 @@ def edges(
             "Give CLOUD -o OUT with either --instance-field or --model, or only --dataset NAME."
         )
     if model:
-        from ease.edge_maps.predicted import write_predicted_edges
-        from ease.model_file import load_model
+        with quick_imports():
+            from ease.edge_maps.predicted import write_predicted_edges
+            from ease.model_file import load_model
 
         edge = write_predicted_edges(cloud, out, load_model(model, device), up, units, progress)
     else:

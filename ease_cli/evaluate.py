@@ -7,6 +7,7 @@ from rich.table import Table
 from ease.errors import EaseError
 from ease_cli.console import TerminalProgress, results
 from ease_cli.options import DEFAULT_DATA, Data, Device
+from ease_cli.startup import quick_imports
 
 if TYPE_CHECKING:
     from ease.metrics.summary import Summary
@@ -46,13 +47,14 @@ def evaluate(
     if report and json and report.resolve() == json.resolve():
         raise EaseError("--json and --report name the same file; give each its own.")
 
-    import msgspec
+    with quick_imports():
+        import msgspec
 
-    from ease import evaluate as evaluation
-    from ease.datasets.store import Dataset
-    from ease.devices import is_first_process
-    from ease.files import write_bytes
-    from ease.metrics.published import CAVEATS, PUBLISHED
+        from ease import evaluate as evaluation
+        from ease.datasets.store import Dataset
+        from ease.devices import is_first_process
+        from ease.files import write_bytes
+        from ease.metrics.published import CAVEATS, PUBLISHED
 
     chosen = int(fold) if fold and fold.isdecimal() else fold
     opened, progress = Dataset.open(data, dataset), TerminalProgress()

@@ -2,8 +2,14 @@
 
 import atexit
 import gc
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
+
+from ease_cli.console import messages
+
+COMPILING = "Compiling kernels for this processor; later runs skip this."
 
 
 @contextmanager
@@ -16,3 +22,24 @@ def quick_imports() -> Iterator[None]:
         gc.freeze()
         gc.enable()
         atexit.register(gc.freeze)
+    if "numba" in sys.modules:
+        _announce_compiling()
+
+
+@cache
+def _announce_compiling() -> None:
+    """Say so, once, if a kernel is not in numba's cache."""
+    from numba.core import event
+
+    class Notice(event.Listener):
+        shown = False
+
+        def on_start(self, _: event.Event) -> None:
+            if not self.shown:
+                self.shown = True
+                messages.print(COMPILING)
+
+        def on_end(self, _: event.Event) -> None:
+            pass
+
+    event.register("numba:compile", Notice())

@@ -5,6 +5,7 @@ import typer
 
 from ease_cli.console import TerminalProgress, results
 from ease_cli.options import DEFAULT_DATA, Data, Device
+from ease_cli.startup import quick_imports
 
 EXAMPLE = "Example: ease train --dataset plots --init aerial --max-minutes 20"
 
@@ -33,9 +34,10 @@ def train(
     device: Device = "auto",
 ) -> None:
     """Train a model on a prepared dataset."""
-    from ease import training
-    from ease.datasets.store import Dataset
-    from ease.devices import is_first_process
+    with quick_imports():
+        from ease import training
+        from ease.datasets.store import Dataset
+        from ease.devices import is_first_process
 
     request = training.Request(
         fold, recipe, assignments or (), init, out, max_steps, max_minutes, resume, device

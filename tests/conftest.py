@@ -7,6 +7,7 @@ import pytest
 from hypothesis import settings
 
 from ease_cli.main import main
+from ease_cli.startup import COMPILING
 
 settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
@@ -36,7 +37,8 @@ def ease(tmp_path, monkeypatch, capsys):
         monkeypatch.setattr(sys, "argv", ["ease", *map(str, words)])
         with pytest.raises(SystemExit) as stop:
             main()
-        outcome = Outcome(stop.value.code or 0, *capsys.readouterr())
+        stdout, stderr = capsys.readouterr()
+        outcome = Outcome(stop.value.code or 0, stdout, stderr.replace(COMPILING + "\n", ""))
         assert (outcome.status == 0) == ok, outcome
         return outcome
 

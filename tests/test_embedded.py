@@ -1,7 +1,9 @@
 """The shipped models, the examples and the README's first command."""
 
 import csv
+import os
 import runpy
+import shutil
 import subprocess
 import sys
 from collections import Counter
@@ -59,6 +61,19 @@ def test_predict_picks_the_model_whatever_the_format(ease, example, out, model, 
     assert np.mean((first >= 0) == (again >= 0)) > 0.95
 
 
+@pytest.mark.parametrize("lid", [False, True])
+def test_a_room_upstairs_has_the_same_objects_as_on_the_ground_floor(lid):
+    room, segmenter = library.read_cloud(EXAMPLES / "room.ply"), library.Segmenter.load("indoor")
+    room = room.take(np.flatnonzero(room.xyz[:, 2] - room.xyz[:, 2].min() < 2.5))
+    floor = room.take(np.flatnonzero(room.xyz[:, 2] - room.xyz[:, 2].min() < 0.15))
+    parts = [(room, 0), (room, 3), (room, 6)] + [(floor, 2.6), (floor, 8.6)] * lid
+    xyz = np.concatenate([part.xyz + np.float32([0, 0, lift]) for part, lift in parts])
+    stacked = segmenter.predict(PointCloud(xyz, np.concatenate([part.rgb for part, _ in parts])))
+    alone = segmenter.predict(room).point_classes
+    for classes in stacked.point_classes[: 3 * len(room)].reshape(3, -1):
+        assert np.mean((classes == alone)[alone >= 0]) > 0.8
+
+
 def test_a_building_far_longer_than_any_vote_is_one_object():
     rng = np.random.default_rng(0)
     x, y = rng.uniform(0, 1, (2, 60_000)) * [[140], [40]]
@@ -94,3 +109,22 @@ def test_help_has_an_example_for_every_command_and_imports_no_torch(ease):
         assert "Example" in ease(command, "--help").stdout
     check = "import sys, ease_cli.main; sys.exit('torch' in sys.modules or 'numba' in sys.modules)"
     subprocess.run([sys.executable, "-c", check], check=True)
+
+
+def test_a_read_only_install_compiles_once_and_says_so(tmp_path):
+    """A file where `__pycache__` should be stops even root from writing beside the sources."""
+    for package in ("ease", "ease_cli"):
+        skip = shutil.ignore_patterns("__pycache__")
+        shutil.copytree(EXAMPLES.parent / package, tmp_path / package, ignore=skip)
+    for module in list(tmp_path.rglob("__init__.py")):
+        module.with_name("__pycache__").touch()
+    command = [sys.executable, "-m", "ease_cli", "predict", EXAMPLES / "room.ply", "-o", "out.ply"]
+    homes = dict.fromkeys(("HOME", "XDG_CACHE_HOME"), str(tmp_path / "home"))
+    environment = os.environ | homes | {"NUMBA_CACHE_DIR": ""}
+    first, second = (
+        subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, check=True)
+        for _ in range(2)
+    )
+    assert b"Compiling" in first.stderr
+    assert b"Compiling" not in second.stderr
+    assert list((tmp_path / "home").rglob("*.nbi"))

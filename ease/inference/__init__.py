@@ -1,17 +1,20 @@
 """Running a model on one window of finite points that fits in memory."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import torch
 
 from ease.data.sample import Sample, cloud_sample
 from ease.errors import EaseError
+from ease.geometry.storeys import storey_of_points
+from ease.geometry.voxels import bounds
 from ease.inference.candidates import Candidates
 from ease.inference.exclusive import exclusive_candidates
 from ease.inference.ranked import ranked_candidates
 from ease.model.outputs import NetworkOutput
 from ease.model_file import Model
+from ease.settings import Settings
 from ease.types import BACKGROUND, Instances, PointCloud, Segmentation
 
 NetworkRun = tuple[Sample, NetworkOutput]
@@ -34,9 +37,32 @@ def find_instances(
 
 def segment(model: Model, cloud: PointCloud) -> Segmentation:
     """The objects that a person would accept: confident, whole, and one to a point."""
-    if not len(cloud):
-        nothing = np.empty(0, np.int32)
-        return Segmentation(nothing, nothing, np.empty(0, np.float32), model.class_names)
+    instance = np.full(len(cloud), BACKGROUND, np.int32)
+    classes, scores = np.empty(0, np.int32), np.empty(0, np.float32)
+    for rows, storey in _storeys(cloud, model.settings):
+        found = _segment_storey(model, storey)
+        own = found.instance[: len(rows)]
+        instance[rows] = np.where(own < 0, BACKGROUND, own + len(scores))
+        classes, scores = np.append(classes, found.classes), np.append(scores, found.scores)
+    return Segmentation(instance, classes, scores, model.class_names)
+
+
+def _storeys(cloud: PointCloud, settings: Settings) -> Iterator[tuple[np.ndarray, PointCloud]]:
+    least_height = settings.inference.storey_height if settings.input.upright else 0
+    storey = storey_of_points(cloud.xyz, least_height) if least_height and len(cloud) else None
+    if storey is None or not storey.any():
+        yield from [(np.arange(len(cloud)), cloud)] if len(cloud) else []
+        return
+    # One more point, at the cloud's corner, keeps every storey on the whole cloud's voxel grid.
+    corner = bounds(cloud.xyz)[0]
+    for index in np.unique(storey):
+        rows = np.flatnonzero(storey == index)
+        part = cloud.take(np.append(rows, rows[0]))
+        part.xyz[-1] = corner
+        yield rows, part
+
+
+def _segment_storey(model: Model, cloud: PointCloud) -> Segmentation:
     rules = model.settings.inference
     sample, output = run_network(model, cloud)
     found = choose_candidates(model, sample, output)

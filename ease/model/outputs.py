@@ -44,7 +44,7 @@ class Seeds:
 class Groups:
     """Small groups of voxels, on which the seeded decoder draws its masks at inference.
 
-    The last group is the plain background. A contact is two neighbouring voxels of different groups.
+    The last group is the plain background. A contact is two neighbours in different groups.
     """
 
     of_voxel: Tensor  # int64 [voxels]
