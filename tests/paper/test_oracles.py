@@ -4,6 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pytest
 import torch
 
 from ease.data.sample import Sample, cloud_sample
@@ -69,8 +70,7 @@ def import_mask3d(ease):
 
 
 @torch.inference_mode()
-def test_mask3d_backbone(ease, test_data):
-    """The oracle's later predictions cannot be compared, for the reason in the next test."""
+def test_mask3d_against_its_oracle(ease, test_data, subtests):
     state = published.oracle_checkpoint(test_data, "mask3d_s3dis", "mask3d.ckpt")
     assert shapes(published.mask3d_state(13, "34C")) == shapes(state)
     network = import_mask3d(ease)
@@ -81,22 +81,27 @@ def test_mask3d_backbone(ease, test_data):
     inputs = (torch.from_numpy(oracle[name][voxels.first_point]) for name in ("xyz", "features"))
     scene = network.encode([Sample(torch.from_numpy(voxels.coords), *inputs, row)])[0]
     np.testing.assert_allclose(scene.levels[0][row[::8]], oracle["backbone_features"], atol=1e-3)
-    first = network.decoder(scene, row[oracle["query_voxel"]]).layers[0]
-    assert median_error(first.class_logits, oracle["class_logits"][0]) < 1e-2
+    layers = network.decoder(scene, row[oracle["query_voxel"]]).layers
+    assert median_error(layers[0].class_logits, oracle["class_logits"][0]) < 1e-2
+
+    with subtests.test("the later predictions"):
+        if not masks_fit_features(oracle):
+            pytest.skip("the oracle's masks belong to other voxels than its features do")
+        for layer, class_logits in zip(layers, oracle["class_logits"], strict=True):
+            assert median_error(layer.class_logits, class_logits) < 1e-2
+        assert median_error(layers[-1].mask_logits.T[row[::8]], oracle["mask_logits"]) < 1e-2
 
 
-def test_the_mask3d_oracle_has_masks_of_other_voxels(test_data):
-    """Mask logits are linear in the backbone's features, but the oracle's are not in its own.
+def masks_fit_features(oracle):
+    """Whatever the decoder does, mask logits are linear in the backbone's features.
 
-    The likely cause: on a CPU, MinkowskiEngine lists a scene's voxels in hash order, and Mask3D
-    takes that for row order, which shuffles its attention masks too. If this fails, the oracle has
-    been made again: compare all 13 predictions above.
+    They are not where the rows were shuffled. The likely cause: on a CPU, MinkowskiEngine lists a
+    scene's voxels in hash order, and Mask3D takes that for row order, in its attention masks too.
     """
-    oracle = np.load(test_data / "oracles" / "mask3d_s3dis.npz")
     features, logits = (oracle[name].astype(float) for name in ("backbone_features", "mask_logits"))
     features = np.column_stack([features, np.ones(len(features))])
     fitted = features @ np.linalg.lstsq(features, logits)[0]
-    assert np.median(np.abs(fitted - logits)) > 1
+    return np.median(np.abs(fitted - logits)) < 1
 
 
 def smooth_scene(network):
