@@ -21,7 +21,7 @@ from ease.io import open_cloud, read_cloud, write_cloud
 from ease.metrics.overlaps import find_overlaps
 from ease.metrics.scoring import Scoring
 from ease.metrics.summary import summarise
-from ease.predict.batch import Summary, predict_files
+from ease.predict.batch import FileResult, predict_files
 from ease.predict.job import Options
 from ease.predict.memory import segment_cloud
 from ease.predict.segmenter import Segmenter
@@ -87,7 +87,7 @@ def saving(paths: list[Path], model: str) -> None:
             for name, copy in copies.items():
                 write_cloud(folder / name, copy)
             for outcome in predict_files([folder], folder, Options(model)):
-                if not isinstance(outcome, Summary):
+                if not isinstance(outcome, FileResult):
                     raise outcome
             found = {n: open_cloud(folder / n).read_fields("instance")["instance"] for n in copies}
         reference = found.pop("plain.ply")

@@ -16,7 +16,7 @@ from ease_cli.console import TerminalProgress, results, show_error
 from ease_cli.startup import quick_imports
 
 if TYPE_CHECKING:
-    from ease.predict.batch import Summary
+    from ease.predict.batch import FileResult
 
 EXAMPLE = "Example: ease predict scan.ply -o out.ply --table"
 
@@ -63,12 +63,12 @@ def predict(
     raise typer.Exit(1 if failures else 0)
 
 
-def _describe(summary: "Summary") -> str:
-    total = sum(summary.objects.values())
-    found = f"{total:,} object{'s' * (total != 1)} in {summary.points:,} points"
-    classes = ", ".join(f"{count:,} {name}" for name, count in summary.objects.items())
+def _describe(result: "FileResult") -> str:
+    total = sum(result.objects.values())
+    found = f"{total:,} object{'s' * (total != 1)} in {result.points:,} points"
+    classes = ", ".join(f"{count:,} {name}" for name, count in result.objects.items())
     detail = classes or "If you expected some, check --model, --up and --units."
-    return f"{summary.out}: {found}, {summary.seconds:.1f} s\n  {detail}"
+    return f"{result.out}: {found}, {result.seconds:.1f} s\n  {detail}"
 
 
 @contextmanager

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ease.geometry.patches import Patches, by_cell, find_patches
-from ease.geometry.sample import Sample
+from ease.geometry.sketch import Sketch
 
 LEAST_POINTS = 500  # fewer say nothing
 SHAPE_POINTS = 25_000
@@ -26,9 +26,9 @@ class _Stance:
     score: float
 
     @classmethod
-    def of(cls, patches: Patches, sample: Sample, axis: int) -> "_Stance":
-        size = sample.size.clip(1e-3 * sample.size.max())
-        height = (patches.centres[:, axis] - sample.low[axis]) / size[axis]
+    def of(cls, patches: Patches, sketch: Sketch, axis: int) -> "_Stance":
+        size = sketch.size.clip(1e-3 * sketch.size.max())
+        height = (patches.centres[:, axis] - sketch.low[axis]) / size[axis]
         tilt = np.abs(patches.normals[:, axis])
         level = tilt > 0.95
         bands = np.searchsorted([0.1, 0.45, 0.9], height[level])
@@ -47,19 +47,19 @@ class _Stance:
         return self.floor > FLOOR_SHARE
 
 
-def guess_up(sample: Sample) -> str:
+def guess_up(sketch: Sketch) -> str:
     """Y if there is clearly a floor or a landscape across it, and otherwise Z."""
-    if len(sample.points) < LEAST_POINTS or not 0 < np.median(sample.size) < 1e12:
+    if len(sketch.points) < LEAST_POINTS or not 0 < np.median(sketch.size) < 1e12:
         return "z"
-    points = sample.bulk[:: max(1, len(sample.bulk) // SHAPE_POINTS)]
+    points = sketch.bulk[:: max(1, len(sketch.bulk) // SHAPE_POINTS)]
     coarsening = max(1, (SHAPE_POINTS / 3 / len(points)) ** 0.5)
     patches = find_patches(
-        points, coarsening * max(np.median(sample.size) / 20, sample.size.max() / 100)
+        points, coarsening * max(np.median(sketch.size) / 20, sketch.size.max() / 100)
     )
     if not len(patches):
         return "z"
-    y, z = (_Stance.of(patches, sample, axis) for axis in (1, 2))
-    width, height, depth = sample.size
+    y, z = (_Stance.of(patches, sketch, axis) for axis in (1, 2))
+    width, height, depth = sketch.size
     if height < 0.4 * min(width, depth) and y.level > max(0.1, 3 * z.level) and not z.has_floor:
         return "y"
     # Both ends of Y are closed in a room with a ceiling, but also in a narrow corridor along X.
@@ -70,18 +70,18 @@ def guess_up(sample: Sample) -> str:
     return "y" if y.score - z.score > needed else "z"
 
 
-def looks_like_degrees(sample: Sample) -> bool:
-    across = sample.size[:2].max()
-    in_range = abs(sample.low[0]) <= 180 and abs(sample.low[1]) < 90
-    return bool(in_range and 0 < across < 0.2 and sample.size[2] > max(1, 200 * across))
+def looks_like_degrees(sketch: Sketch) -> bool:
+    across = sketch.size[:2].max()
+    in_range = abs(sketch.low[0]) <= 180 and abs(sketch.low[1]) < 90
+    return bool(in_range and 0 < across < 0.2 and sketch.size[2] > max(1, 200 * across))
 
 
-def _columns(sample: Sample) -> tuple[float, float, np.ndarray]:
+def _columns(sketch: Sketch) -> tuple[float, float, np.ndarray]:
     """Seen from above in squares: their side, points per area, and the relief at each point."""
-    points = sample.bulk
-    side = max(np.sqrt(sample.size[0] * sample.size[1] * 12 / len(points)), 1e-3)
+    points = sketch.bulk
+    side = max(np.sqrt(sketch.size[0] * sketch.size[1] * 12 / len(points)), 1e-3)
     relief, counts = _relief(points, side)
-    density = sample.count * len(points) / len(sample.points) / (len(counts) * side**2)
+    density = sketch.count * len(points) / len(sketch.points) / (len(counts) * side**2)
     return side, density, relief.repeat(counts)
 
 
@@ -93,29 +93,29 @@ def _relief(points: np.ndarray, side: float) -> tuple[np.ndarray, np.ndarray]:
     return relief, np.diff(starts, append=len(points))
 
 
-def looks_smaller_than_metres(sample: Sample) -> bool:
+def looks_smaller_than_metres(sketch: Sketch) -> bool:
     """Whether an upright cloud would be absurd in metres, as one in mm or cm is."""
-    if sample.count < LEAST_POINTS or sample.size[2] < 80 or sample.size.max() > 1e8:
+    if sketch.count < LEAST_POINTS or sketch.size[2] < 80 or sketch.size.max() > 1e8:
         return False
-    side, density, relief = _columns(sample)
+    side, density, relief = _columns(sketch)
     towering = np.mean(relief > max(80, 3 * side)) > 0.1
-    bulky_but_thin = sample.size[2] > 0.25 * sample.size.max() and density < 0.2
-    return bool(towering or bulky_but_thin or (density < 0.01 and sample.count > 10_000))
+    bulky_but_thin = sketch.size[2] > 0.25 * sketch.size.max() and density < 0.2
+    return bool(towering or bulky_but_thin or (density < 0.01 and sketch.count > 10_000))
 
 
-def guess_setting(sample: Sample) -> tuple[str, str]:
+def guess_setting(sketch: Sketch) -> tuple[str, str]:
     """Whether an upright cloud in metres is `indoor` or `aerial`, and why."""
-    width, depth, height = sample.size
+    width, depth, height = sketch.size
     size = f"it measures {width:,.1f} x {depth:,.1f} x {height:,.1f} m"
     if max(width, depth) <= ROOM_SPAN and height <= ROOM_HEIGHT:
         return "indoor", f"{size}, the size of a room"
-    _, density, _ = _columns(sample)
+    _, density, _ = _columns(sketch)
     if density < AIRBORNE_DENSITY:
         return "aerial", f"{size} with {density:.3g} points per square metre"
     patches = find_patches(
-        sample.bulk, max(0.4, 3 * np.sqrt(sample.count / len(sample.points) / density))
+        sketch.bulk, max(0.4, 3 * np.sqrt(sketch.count / len(sketch.points) / density))
     )
-    if len(patches) and _Stance.of(patches, sample, 2).upright > 0.2:
+    if len(patches) and _Stance.of(patches, sketch, 2).upright > 0.2:
         if height <= ROOM_HEIGHT:
             return "indoor", f"{size} and is dense, low and walled, like a floor of rooms"
         if _covered_share(patches) > 0.5:

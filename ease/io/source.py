@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ease.errors import EaseError
-from ease.geometry.sample import Sample, Sampler
+from ease.geometry.sketch import Sketch, Sketcher
 from ease.io.stamp import Stamp
 
 if TYPE_CHECKING:
@@ -58,7 +58,7 @@ def free_name(name: str, taken: Collection[str], longest: int | None = None) -> 
 class Survey:
     """What one pass over a file reveals. Headers cannot be trusted for any of it."""
 
-    sample: Sample
+    sketch: Sketch
     colour_peak: float | None  # None without colour, or when all points are the same grey
 
 
@@ -222,11 +222,11 @@ class CloudFile(ABC):
 
     @cached_property
     def survey(self) -> Survey:
-        sampler = Sampler(self.count)
+        sketcher = Sketcher(self.count)
         darkest, brightest = np.inf, -np.inf
         for chunk in self.chunks(geometry_only=True):
-            sampler.add(chunk.xyz)
+            sketcher.add(chunk.xyz)
             for values in map(chunk.column, self.colour_columns):
                 darkest = np.fmin(darkest, np.fmin.reduce(values))
                 brightest = np.fmax(brightest, np.fmax.reduce(values))
-        return Survey(sampler.finish(), float(brightest) if brightest > darkest else None)
+        return Survey(sketcher.finish(), float(brightest) if brightest > darkest else None)

@@ -23,7 +23,7 @@ SHARED_FILE_BYTES = 64 << 20  # all processes work on a larger file; smaller one
 
 
 @dataclass(frozen=True)
-class Summary:
+class FileResult:
     out: Path
     points: int
     objects: dict[str, int]  # by class, the commonest first
@@ -32,7 +32,7 @@ class Summary:
 
 def predict_files(
     inputs: list[Path], out: Path, options: Options, progress: Progress = SILENT
-) -> Iterator[Summary | EaseError]:
+) -> Iterator[FileResult | EaseError]:
     """Yield what became of each file. Under torchrun, one process reports on each."""
     check_frame_options(options.up, options.units)
     outputs = pair_outputs(inputs, out, options.table)
@@ -49,7 +49,7 @@ def predict_files(
         shared = together(ranks, lambda: [p for p in outputs if _is_shared(p, len(outputs), ranks)])
         dealt = [path for path in outputs if path not in shared][ranks.rank :: ranks.size]
         for path, team in [(path, ranks) for path in shared] + [(path, ALONE) for path in dealt]:
-            outcome: Summary | EaseError | None
+            outcome: FileResult | EaseError | None
             try:
                 outcome = _predict_file(path, outputs[path], options, load, team, progress)
             except EaseError as error:
@@ -74,7 +74,7 @@ def _predict_file(
     load: Callable[[str], WindowModel],
     ranks: Ranks,
     progress: Progress,
-) -> Summary | None:
+) -> FileResult | None:
     """The first process reads and writes the file. The others help with any tiles."""
     started = time.perf_counter()
     job: Job | None = None
@@ -95,4 +95,4 @@ def _predict_file(
     if job is None or classes is None:
         return None
     objects = Counter(job.model.class_names[index] for index in classes).most_common()
-    return Summary(out, job.source.count, dict(objects), time.perf_counter() - started)
+    return FileResult(out, job.source.count, dict(objects), time.perf_counter() - started)

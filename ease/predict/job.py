@@ -57,11 +57,11 @@ class Job:
             up = "z"
         with progress.task(f"Surveying {path.name}"):
             frame = find_frame(source, up, options.units, progress)
-        sample = source.survey.sample.transformed(frame.matrix)
+        sketch = source.survey.sketch.transformed(frame.matrix)
         if name is None:
-            name, reason = guess_setting(sample)
+            name, reason = guess_setting(sketch)
             progress.note(f"{path.name}: using the {name} model, because {reason}.")
-        check_reach(sample, load(name), str(path))
+        check_reach(sketch, load(name), str(path))
         return cls(source, out, frame, name, load(name), options, progress)
 
     def run_directly(self) -> np.ndarray | None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from ease.errors import EaseError
 from ease.geometry.runs import run_starts
-from ease.geometry.sample import Sample
+from ease.geometry.sketch import Sketch
 from ease.predict import grid
 from ease.predict.tiles import plan_tiles
 from ease.predict.windows import WindowModel
@@ -22,12 +22,12 @@ MOST_RETRIES = 4
 LEAST_TO_REFUSE = 10_000  # fewer points than this over such distances are simply no objects
 
 
-def check_reach(sample: Sample, model: WindowModel, name: str) -> None:
+def check_reach(sketch: Sketch, model: WindowModel, name: str) -> None:
     """Stray points out of the grid's reach get no object, but the cloud itself has to fit."""
     reach = grid.REACH * model.voxel_size
-    if sample.count >= LEAST_TO_REFUSE and (sample.high - sample.anchor > reach).any():
+    if sketch.count >= LEAST_TO_REFUSE and (sketch.high - sketch.anchor > reach).any():
         raise EaseError(
-            f"{name} spans {sample.size.max() / 1000:,.1f} km, but this model reaches "
+            f"{name} spans {sketch.size.max() / 1000:,.1f} km, but this model reaches "
             f"{reach[0] / 1000:,.0f} km across and {reach[2] / 1000:,.1f} km up; "
             "check --units and --up, or split the file."
         )

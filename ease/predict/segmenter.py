@@ -10,7 +10,7 @@ import numpy as np
 
 from ease import inference
 from ease.errors import EaseError
-from ease.geometry.sample import sample_of
+from ease.geometry.sketch import sketch_of
 from ease.model_file import Model, load_model
 from ease.predict.memory import check_reach, segment_cloud, uncapped
 from ease.predict.windows import WindowModel
@@ -33,10 +33,10 @@ class Segmenter:
     def predict(self, cloud: PointCloud) -> Segmentation:
         """At most one object for each point of a cloud in metres with Z up."""
         _check_arrays(cloud)
-        sample = sample_of(cloud.xyz.astype(np.float64))
-        check_reach(sample, self.windows, "The cloud")
+        sketch = sketch_of(cloud.xyz.astype(np.float64))
+        check_reach(sketch, self.windows, "The cloud")
         with np.errstate(over="ignore"):
-            xyz = (cloud.xyz - sample.anchor).astype(np.float32)
+            xyz = (cloud.xyz - sketch.anchor).astype(np.float32)
         return segment_cloud(replace(cloud, xyz=xyz), self.windows)
 
 

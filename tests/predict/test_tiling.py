@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from ease.errors import EaseError
-from ease.geometry.sample import sample_of
+from ease.geometry.sketch import sketch_of
 from ease.predict import grid, memory, store
 from ease.predict.memory import check_reach, segment_cloud, uncapped
 from ease.predict.tiles import plan_tiles
@@ -110,4 +110,4 @@ def test_faces_follow_their_points_when_a_stray_is_left_out(distance):
 def test_a_cloud_wider_than_the_grid_is_refused():
     xyz = np.random.default_rng(0).uniform(0, [5e6, 5e6, 10], (20_000, 3))
     with pytest.raises(EaseError, match="reaches 2,097 km"):
-        check_reach(sample_of(xyz), TILED, "wide.laz")
+        check_reach(sketch_of(xyz), TILED, "wide.laz")

@@ -35,7 +35,9 @@ def prepare_own(
         )
         for file in files
     ]
-    surveys = workers.finish("Reading", jobs, [job.earlier_result(survey.Survey) for job in jobs])
+    surveys = workers.finish(
+        "Reading", jobs, [job.earlier_result(survey.LabelSurvey) for job in jobs]
+    )
     survey.refuse_doubtful_labels(surveys, fields)
     if fields.classes is None:
         if names and len(names) > 1:
@@ -63,7 +65,7 @@ def prepare_own(
 
 
 def _classes_and_kinds(
-    files: Sequence[SourceFile], surveys: Sequence[survey.Survey], names: dict[int, str] | None
+    files: Sequence[SourceFile], surveys: Sequence[survey.LabelSurvey], names: dict[int, str] | None
 ) -> tuple[dict[int, str], dict[int, str]]:
     """Names by field value. A class that has points but never an object is a kind of background."""
     of_objects = {value for each in surveys for value in each.object_classes}

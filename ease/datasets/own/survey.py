@@ -20,7 +20,7 @@ _OUTDOOR_METRES = 12  # wider scans come from instruments that know which way is
 _LEVEL_COSINE, _LEVEL_SHARE = np.cos(np.radians(10)), 0.1
 
 
-class Survey(msgspec.Struct):
+class LabelSurvey(msgspec.Struct):
     object_classes: list[int]
     object_points: list[int]
     object_sizes: list[float]  # the mean side of each box
@@ -31,12 +31,12 @@ class Survey(msgspec.Struct):
     level: bool
 
 
-def survey(path: Path, fields: LabelFields, up: str, units: str | None) -> Survey:
+def survey(path: Path, fields: LabelFields, up: str, units: str | None) -> LabelSurvey:
     source = open_cloud(path)
     scene, labels = read_labelled(source, fields, find_frame(source, up, units))
     count = len(labels.ids)
     if not len(scene.cloud):
-        return Survey([], [], [], 0, [], None, 0, True)
+        return LabelSurvey([], [], [], 0, [], None, 0, True)
     objects = scene.take(np.flatnonzero(scene.instance >= 0))
     low, high = np.full((2, 3, count), [[[np.inf]], [[-np.inf]]], np.float32)
     for axis, values in enumerate(objects.cloud.xyz.T):
@@ -51,7 +51,7 @@ def survey(path: Path, fields: LabelFields, up: str, units: str | None) -> Surve
         widest = max(0, count - 1, key=lambda index: reach[index])
         if reach[widest] > max(0.8, 1.3 * np.delete(reach, widest).mean()):
             sprawling = float(labels.ids[widest])
-    return Survey(
+    return LabelSurvey(
         classes.tolist(),
         np.bincount(objects.instance).tolist(),
         sizes.tolist(),
@@ -84,7 +84,7 @@ def _spacing_and_level(scene: Scene) -> tuple[float, bool]:
     return spacing, bool(np.mean(np.abs(normals[:, 2]) > _LEVEL_COSINE) > _LEVEL_SHARE)
 
 
-def refuse_doubtful_labels(surveys: Sequence[Survey], fields: LabelFields) -> None:
+def refuse_doubtful_labels(surveys: Sequence[LabelSurvey], fields: LabelFields) -> None:
     objects = sum(len(each.object_classes) for each in surveys)
     if not objects:
         raise EaseError(
@@ -106,7 +106,7 @@ def refuse_doubtful_labels(surveys: Sequence[Survey], fields: LabelFields) -> No
         )
 
 
-def voxel_size(surveys: Sequence[Survey]) -> float:
+def voxel_size(surveys: Sequence[LabelSurvey]) -> float:
     """A round size that shows a typical object well, and is no finer than the points."""
     typical = np.median([size for each in surveys for size in each.object_sizes])
     spacing = np.median([each.spacing for each in surveys if each.object_sizes])
@@ -114,11 +114,11 @@ def voxel_size(surveys: Sequence[Survey]) -> float:
     return round(float(_ROUND_SIZES[np.abs(np.log(_ROUND_SIZES / wanted)).argmin()]), 6)
 
 
-def min_points(surveys: Sequence[Survey]) -> int:
+def min_points(surveys: Sequence[LabelSurvey]) -> int:
     """ScanNet's limit, or STPLS3D's where ScanNet's would ignore many of the objects."""
     small = np.percentile([points for each in surveys for points in each.object_points], 10)
     return 100 if small >= 100 else 10
 
 
-def is_upright(surveys: Sequence[Survey]) -> bool:
+def is_upright(surveys: Sequence[LabelSurvey]) -> bool:
     return np.mean([each.level for each in surveys]).item() >= 0.7
