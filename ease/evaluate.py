@@ -16,7 +16,7 @@ from ease.metrics.summary import Summary, mean_of_folds, summarise
 from ease.model_file import Model, load_model
 from ease.predict.segmenter import Segmenter
 from ease.progress import SILENT, Progress
-from ease.runs import MODEL_FILE, default_run
+from ease.runs import default_model
 from ease.types import Instances, Scene
 
 # Benchmarks score a scene in one piece, so only those far above a model's window are tiled.
@@ -83,11 +83,7 @@ def _model_for(dataset: Dataset, fold: int | None, model: str | None) -> str:
     name = dataset.info.name
     if not dataset.scenes("val", fold):
         raise EaseError(f"{name} has no validation scenes; add some and prepare it again.")
-    own = default_run(name, fold) / MODEL_FILE
-    if model is None and not own.is_file():
-        command = f"ease train --dataset {name}" + ("" if fold is None else f" --fold {fold}")
-        raise EaseError(f"There is no model at {own}; run `{command}`, or name one with --model.")
-    return model.replace(_FOLD_MARK, str(fold)) if model else str(own)
+    return model.replace(_FOLD_MARK, str(fold)) if model else str(default_model(name, fold))
 
 
 def score_scenes(

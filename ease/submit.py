@@ -9,7 +9,7 @@ from ease.errors import EaseError
 from ease.evaluate import predict_scene
 from ease.model_file import load_model
 from ease.progress import SILENT, Progress
-from ease.runs import MODEL_FILE, default_run
+from ease.runs import default_model
 from ease.types import Instances
 
 
@@ -30,7 +30,7 @@ def submit(
             f"{name} has no test scenes; only scannet, scannet200 and stpls3d take submissions, "
             "and their test sets must be in the download that `ease prepare` reads."
         )
-    loaded = load_model(model or default_run(name, None) / MODEL_FILE, device)
+    loaded = load_model(model or default_model(name, None), device)
 
     def predictions() -> Iterator[tuple[str, int, Instances]]:
         with progress.task("Predicting", len(entries)) as task:

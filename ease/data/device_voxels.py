@@ -3,7 +3,8 @@
 import numpy as np
 import torch
 
-from ease.geometry.voxels import AXIS_BITS, Voxels, spread_bits, voxelise
+from ease.geometry.voxels import AXIS_BITS, Voxels, voxelise
+from ease.sparse.pyramid import morton_keys
 
 
 def voxelise_on(device: torch.device, xyz: np.ndarray, size: float) -> Voxels:
@@ -15,7 +16,7 @@ def voxelise_on(device: torch.device, xyz: np.ndarray, size: float) -> Voxels:
     if steps.max() >= 1 << AXIS_BITS:
         return voxelise(xyz, size)  # which refuses it
     cells = steps.long()
-    keys, order = (spread_bits(cells) << torch.arange(3, device=device)).sum(1).sort(stable=True)
+    keys, order = morton_keys(cells).sort(stable=True)
     starts = keys.diff(prepend=keys.new_full((1,), -1)) != 0
     of_point = torch.empty_like(order).scatter_(0, order, starts.cumsum(0) - 1)
     first_point = order[starts]

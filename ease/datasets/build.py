@@ -9,12 +9,13 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from ease.datasets.info import DatasetInfo, SceneInfo, Split
-from ease.datasets.jobs import Job, Workers, fingerprint
+from ease.datasets.info import FORMAT_VERSION, DatasetInfo, SceneInfo, Split
+from ease.datasets.jobs import Job, Workers
 from ease.datasets.labels import renumbered
 from ease.datasets.scene_file import read_scene, stored_edge_rule, write_scene
 from ease.datasets.store import INFO_FILE, Dataset
 from ease.errors import EaseError
+from ease.files import fingerprint
 from ease.geometry.edges import EdgeRule
 from ease.geometry.voxels import bounds
 from ease.types import Scene
@@ -57,7 +58,14 @@ def build_dataset(
         Job(
             partial(_store, dataset, source),
             folder / _RECEIPTS / f"{source.name}.json",
-            fingerprint(source.files, source.options, source.split, source.fold, info.classes),
+            fingerprint(
+                FORMAT_VERSION,
+                source.files,
+                source.options,
+                source.split,
+                source.fold,
+                info.classes,
+            ),
         )
         for source in sources
     ]

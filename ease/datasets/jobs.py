@@ -1,6 +1,5 @@
 """Work that runs in several processes, and is not done again while its inputs stay the same."""
 
-import hashlib
 import multiprocessing
 import os
 import signal
@@ -14,18 +13,12 @@ from typing import Generic, TypeVar
 
 import msgspec
 
-from ease.datasets.info import FORMAT_VERSION
+from ease.cores import core_count
 from ease.errors import EaseError
 from ease.files import write_bytes
 from ease.progress import Progress
 
 Result = TypeVar("Result")
-
-
-def fingerprint(files: Sequence[Path], *options: object) -> str:
-    """Changes when one of the files or options does."""
-    stamps = [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files]
-    return hashlib.sha256(repr((FORMAT_VERSION, stamps, options)).encode()).hexdigest()
 
 
 @dataclass(frozen=True)
@@ -97,7 +90,3 @@ def _end_with_parent() -> None:
 
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     threading.Thread(target=wait, daemon=True).start()
-
-
-def core_count() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

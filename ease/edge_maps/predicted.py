@@ -7,7 +7,7 @@ import numpy as np
 from ease.edge_maps.output import is_picture, write_edge_field, write_picture
 from ease.inference import edge_probability
 from ease.io import find_frame, open_cloud
-from ease.io.reading import cloud_in_frame
+from ease.io.reading import cloud_in_frame, up_for_model
 from ease.model_file import Model
 from ease.predict import grid
 from ease.predict.tiles import plan_tiles
@@ -25,7 +25,7 @@ def write_predicted_edges(
 ) -> np.ndarray:
     """Write a copy with each point's edge probability, or a picture of it, and return it."""
     picture, source = is_picture(out), open_cloud(path)
-    up = "z" if up == "auto" and not model.settings.input.upright else up
+    up = up_for_model(up, model.settings.input.upright)
     cloud = cloud_in_frame(source, find_frame(source, up, units, progress))
     edge = tiled_edge_probability(model, cloud, progress)
     if picture:

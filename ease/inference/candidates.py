@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ease.data.sample import Sample
+from ease.geometry.runs import run_rows
 from ease.model.outputs import NetworkOutput
 from ease.types import Instances
 
@@ -17,13 +18,12 @@ class Candidates:
     def on_points(self, min_points: int) -> Instances:
         by_unit = np.argsort(self.unit_of_point, kind="stable")
         sizes = np.bincount(self.unit_of_point)
-        ends = sizes.cumsum()
+        starts = sizes.cumsum() - sizes
         members, kept = [], []
         for index, units in enumerate(self.on_units):
             counts = sizes[units]
             if counts.sum() >= max(min_points, 1):
-                rows = np.repeat(ends[units] - counts.cumsum(), counts) + np.arange(counts.sum())
-                members.append(np.sort(by_unit[rows]))
+                members.append(np.sort(by_unit[run_rows(starts[units], counts)]))
                 kept.append(index)
         found = self.on_units
         return Instances.from_lists(members, found.classes[kept], found.scores[kept])

@@ -69,6 +69,11 @@ def check_frame_options(up: str, units: str | None) -> None:
         raise EaseError(f"--units must be one of {', '.join(UNITS)}, not {units!r}.")
 
 
+def up_for_model(up: str, upright: bool) -> str:
+    """A model that knows no up axis reads the file as it lies, with nothing guessed."""
+    return "z" if up == "auto" and not upright else up
+
+
 def find_frame(
     source: CloudFile, up: str = "auto", units: str | None = None, progress: Progress = SILENT
 ) -> Frame:

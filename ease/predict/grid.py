@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from ease.geometry.runs import run_starts
+from ease.geometry.runs import run_rows, run_starts
 
 _VOXEL_BITS = 4
 _CELL_BITS = (19, 19, 13)
@@ -72,6 +72,4 @@ class Cells:
 
     def rows(self, cells: np.ndarray) -> np.ndarray:
         """Where the voxels of these cells are in the list."""
-        counts = self.counts[cells]
-        jumps = self._starts[cells] - (counts.cumsum() - counts)
-        return np.arange(counts.sum()) + jumps.repeat(counts)
+        return run_rows(self._starts[cells], self.counts[cells])

@@ -11,7 +11,7 @@ from msgspec.structs import replace as restamp
 from ease.geometry.frame import Frame
 from ease.geometry.guess import guess_setting
 from ease.io import Chunk, CloudFile, copy_writer, find_frame, open_cloud
-from ease.io.reading import chunk_in_frame, cloud_in_frame, positions_in_frame
+from ease.io.reading import chunk_in_frame, cloud_in_frame, positions_in_frame, up_for_model
 from ease.io.table import SEGMENT_FIELDS, TableBuilder
 from ease.io.writing import check_suffix
 from ease.predict.memory import DIRECT_POINTS, check_reach, segment_directly
@@ -53,8 +53,8 @@ class Job:
         source = open_cloud(path)
         check_suffix(out)
         name, up = options.model, options.up
-        if up == "auto" and name is not None and not load(name).upright:
-            up = "z"
+        if name is not None:
+            up = up_for_model(up, load(name).upright)
         with progress.task(f"Surveying {path.name}"):
             frame = find_frame(source, up, options.units, progress)
         sketch = source.survey.sketch.transformed(frame.matrix)

@@ -1,6 +1,5 @@
 """One page that shows where a model succeeds and fails on a dataset."""
 
-import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -8,6 +7,7 @@ from ease.datasets.store import Dataset
 from ease.devices import process_group
 from ease.errors import EaseError
 from ease.evaluate import evaluate, models_by_fold
+from ease.files import make_folder_for
 from ease.metrics.summary import Summary
 from ease.model_file import load_model
 from ease.progress import SILENT, Progress
@@ -32,9 +32,7 @@ def write_report(
     for plan in plans[1:]:
         for path in plan.values():
             load_model(path, "cpu")
-    out.parent.mkdir(parents=True, exist_ok=True)
-    if not os.access(out.parent, os.W_OK):
-        raise EaseError(f"Cannot write in {out.parent}; put the report in another folder.")
+    make_folder_for(out)
 
     by_fold = [dataset.scenes("val", each) for each in plans[0]]
     studies = []

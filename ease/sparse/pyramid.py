@@ -50,9 +50,14 @@ def _descent_steps(size: int, device: torch.device) -> Tensor:
     return (8 * between_parents + slot).to(device, torch.int32)
 
 
-def _keys(coords: Tensor, scene: Tensor) -> Tensor:
+def morton_keys(coords: Tensor) -> Tensor:
+    """`ease.geometry.voxels.morton_keys` for a tensor [..., 3]."""
     x, y, z = spread_bits(coords.long()).unbind(-1)
-    return x | y << 1 | z << 2 | scene.long() << 3 * AXIS_BITS
+    return x | y << 1 | z << 2
+
+
+def _keys(coords: Tensor, scene: Tensor) -> Tensor:
+    return morton_keys(coords) | scene.long() << 3 * AXIS_BITS
 
 
 class Level:

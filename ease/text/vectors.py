@@ -10,9 +10,8 @@ from platformdirs import user_cache_path
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
-from ease.datasets.jobs import fingerprint
 from ease.errors import EaseError
-from ease.files import atomic_path, write_bytes
+from ease.files import atomic_path, fingerprint, write_bytes
 from ease.progress import SILENT, Progress
 from ease.text import clip
 from ease.text.clip import TextEncoder
@@ -93,5 +92,5 @@ def read_vectors(path: Path) -> tuple[dict[str, np.ndarray], TextEncoder]:
 
 def _cache_file(encoder: TextEncoder) -> Path:
     weights = encoder.weights_file()
-    key = fingerprint([weights] if weights else [], encoder)
+    key = fingerprint(int(FORMAT_VERSION), [weights] if weights else [], encoder)
     return user_cache_path("ease") / "texts" / f"{key[:16]}.safetensors"

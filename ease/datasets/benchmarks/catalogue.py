@@ -3,12 +3,13 @@
 from dataclasses import replace
 from pathlib import Path
 
+from ease.cores import core_count
 from ease.datasets.benchmarks.benchmark import Benchmark
 from ease.datasets.benchmarks.s3dis import S3DIS
 from ease.datasets.benchmarks.scannet import SCANNET, SCANNET200
 from ease.datasets.benchmarks.stpls3d import STPLS3D
 from ease.datasets.build import build_dataset
-from ease.datasets.jobs import Workers, core_count
+from ease.datasets.jobs import Workers
 from ease.datasets.store import Dataset
 from ease.errors import EaseError
 

@@ -8,13 +8,14 @@ from pathlib import Path
 import numpy as np
 
 from ease.datasets.build import Note, Source, build_dataset
-from ease.datasets.info import DatasetInfo
-from ease.datasets.jobs import Job, Workers, fingerprint
+from ease.datasets.info import FORMAT_VERSION, DatasetInfo
+from ease.datasets.jobs import Job, Workers
 from ease.datasets.own import survey
 from ease.datasets.own.fields import LabelFields, read_labelled
 from ease.datasets.own.folder import SourceFile, find_class_names, find_files
 from ease.datasets.store import Dataset
 from ease.errors import EaseError
+from ease.files import fingerprint
 from ease.io import find_frame, open_cloud
 from ease.metrics.scoring import Scoring
 from ease.types import BACKGROUND, UNSCORED, Scene
@@ -31,7 +32,7 @@ def prepare_own(
         Job(
             partial(survey.survey, file.path, fields, up, units),
             folder / "surveys" / f"{file.name}.json",
-            fingerprint([file.path], fields, up, units),
+            fingerprint(FORMAT_VERSION, [file.path], fields, up, units),
         )
         for file in files
     ]
