@@ -77,9 +77,8 @@ def build_dataset(
     if done := sum(result is not None for result in known):
         workers.progress.note(f"{done} of {len(jobs)} sources are already prepared.")
     results = workers.finish("Preparing", jobs, known)
-    for result in results:
-        for note in result.notes:
-            workers.progress.note(note)
+    for note in dict.fromkeys(note for result in results for note in result.notes):
+        workers.progress.note(note)
     scenes = tuple(scene for result in results for scene in result.scenes)
     dataset = Dataset(folder, msgspec.structs.replace(info, scenes=scenes))
     dataset = set_edge_rule(dataset, info.edges, workers)

@@ -8,6 +8,7 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from ease.datasets import build
+from ease.datasets.own import survey
 from ease.datasets.store import Dataset
 from ease.errors import EaseError
 from ease.io import write_cloud
@@ -215,3 +216,43 @@ def test_real_scans(ease, test_data, folder, voxel_size, upright):
     ease("prepare", "real", "--source", source, "--instance-field", "object", "--workers", 1)
     info = Dataset.open(Path("data"), "real").info
     assert (info.voxel_size, info.upright) == (voxel_size, upright)
+
+
+def with_more(xyz, shift=0):
+    def change(cloud, ids, kinds):
+        more = np.vstack([cloud.xyz.astype(float) + shift, xyz])
+        return PointCloud(more), *(np.append(a, a[-1:].repeat(len(xyz))) for a in (ids, kinds))
+
+    return change
+
+
+@pytest.mark.parametrize("shift", [(6e5, 5e6, 300), (-40, 30, 0)])
+def test_a_stray_point_changes_nothing(ease, prepare, shift):
+    write_rooms("a.ply", "b.ply", change=with_more(np.empty((0, 3)), shift))
+    clean = prepare()
+    origins = [clean.load(scene).cloud.origin for scene in clean.info.scenes]
+    write_rooms("a.ply", "b.ply", change=with_more([[0, 0, 0]], shift))
+    said = ease("prepare", "mine", "--source", "scans", "--instance-field", "id", "--workers", 1)
+    assert said.stderr.count("left out 1 stray point,") == 2
+    found = Dataset.open(Path("data"), "mine")
+    assert found.info == clean.info
+    assert np.array_equal([found.load(s).cloud.origin for s in found.info.scenes], origins)
+
+
+def test_points_that_thin_out_with_distance_are_no_strays(prepare):
+    write_rooms("a.ply", change=with_more([[x, 0, 0] for x in range(20)]))
+    assert prepare().info.scenes[0].points == len(labelled_room(0)[0]) + 20
+
+
+def test_dense_training_scenes_are_thinned_for_the_voxel_size(prepare, monkeypatch):
+    xyz = np.random.default_rng(0).random((40_000, 3), np.float32) * np.float32([1, 1, 0])
+    for name in ("train/a.ply", "val/b.ply"):
+        write_cloud(Path("scans", name), PointCloud(xyz), {"id": (xyz[:, 0] * 3).astype(int) - 1})
+    for size, cells in ((0.1, 40), (0.2, 20)):
+        monkeypatch.setattr(survey, "voxel_size", lambda _, size=size: size)
+        dataset = prepare()
+        train, val = map(dataset.load, dataset.info.scenes)
+        assert cells**2 <= len(train.cloud) <= (cells + 1) ** 2
+        assert len(val.cloud) == len(xyz)
+        x = train.cloud.xyz[:, 0] + train.cloud.origin[0]
+        assert np.array_equal(train.instance, (x * 3).astype(int) - 1)

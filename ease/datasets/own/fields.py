@@ -7,6 +7,7 @@ import numpy as np
 from ease.datasets.labels import renumbered
 from ease.errors import EaseError
 from ease.geometry.frame import Frame
+from ease.geometry.strays import among_the_rest
 from ease.io import CloudFile
 from ease.io.reading import cloud_in_frame
 from ease.types import BACKGROUND, UNSCORED, Scene
@@ -34,9 +35,9 @@ class Labels:
 
 
 def read_labelled(source: CloudFile, fields: LabelFields, frame: Frame) -> tuple[Scene, Labels]:
-    """The points that have a position."""
+    """The points that have a position, without strays."""
     cloud = cloud_in_frame(source, frame, with_mesh=False)
-    rows = finite_rows(cloud.xyz)
+    rows = np.flatnonzero(among_the_rest(cloud.xyz))
     labels = read_labels(source, fields, rows)
     return Scene(cloud.take(rows), labels.instance, labels.label), labels
 

@@ -21,6 +21,7 @@ from ease.metrics.scoring import Scoring
 from ease.types import BACKGROUND, UNSCORED, Scene
 
 _MOST_CLASSES = 1000
+_POINTS_ALONG_VOXEL = 4  # more would use up a crop's point budget on part of an object
 
 
 def prepare_own(
@@ -57,11 +58,11 @@ def prepare_own(
         recipe="fast",
         scoring=Scoring(survey.min_points(surveys)),
     )
-    options = (fields, up if upright else "z", units, tuple(classes), tuple(kinds))
-    sources = [
-        Source(file.name, file.split, partial(_read, file.path, *options), [file.path], options)
-        for file in files
-    ]
+    shared = (fields, up if upright else "z", units, tuple(classes), tuple(kinds))
+    sources = []
+    for path, name, split in files:
+        options = (*shared, info.voxel_size / _POINTS_ALONG_VOXEL if split == "train" else None)
+        sources.append(Source(name, split, partial(_read, path, *options), [path], options))
     return build_dataset(folder, info, sources, workers)
 
 
@@ -92,6 +93,7 @@ def _read(
     units: str | None,
     classes: tuple[int, ...],
     kinds: tuple[int, ...],
+    least_spacing: float | None,
     note: Note,
 ) -> Scene:
     source = open_cloud(path)
@@ -99,9 +101,24 @@ def _read(
     scene, _ = read_labelled(source, fields, frame)
     if up == "auto" and frame.up != "z":
         note(f"{path}: turned so that {frame.up} points up; --up overrides that.")
-    if lost := source.count - len(scene.cloud):
+    placed = source.survey.sketch.count
+    if lost := source.count - placed:
         note(f"{path}: left out {lost} points that have no position.")
+    if strays := placed - len(scene.cloud):
+        note(f"{path}: left out {strays} stray point{'s' * (strays > 1)}, far from the rest.")
+    if least_spacing and len(rows := _one_per_cell(scene, least_spacing)) < len(scene.cloud) / 2:
+        scene = scene.take(rows)
+        note(f"Dense training scenes are thinned to one point per {least_spacing:.3g} m.")
     label = np.where(scene.instance == UNSCORED, UNSCORED, BACKGROUND).astype(np.int32)
     for index, value in enumerate(classes + kinds):
         label[(scene.label == value) & ((scene.instance >= 0) == (index < len(classes)))] = index
     return replace(scene, label=label)
+
+
+def _one_per_cell(scene: Scene, side: float) -> np.ndarray:
+    """The first row in each cube. A wide scan has more of these than `voxelise` can number."""
+    keys = np.zeros(len(scene.cloud), np.int64)
+    for values in scene.cloud.xyz.T:
+        cells = ((values - values.min(initial=0)) / side).astype(np.int64)
+        keys = keys * (cells.max(initial=0) + 1) + cells
+    return np.sort(np.unique(keys, return_index=True)[1])
