@@ -40,7 +40,8 @@ def edges(
     workers: options.WorkerCount = None,
 ) -> None:
     """Mark the points where objects meet, from labels or as a model predicts them."""
-    from ease.geometry.edges import EdgeRule
+    with quick_imports():
+        from ease.geometry.edges import EdgeRule
 
     rule, progress = EdgeRule(k, tau), TerminalProgress()
     if dataset and not (cloud or out or model or instance_field):

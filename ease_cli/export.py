@@ -9,6 +9,7 @@ import typer
 from ease.errors import EaseError
 from ease_cli.console import TerminalProgress, results
 from ease_cli.options import DEFAULT_DATA, Data, Device
+from ease_cli.startup import quick_imports
 
 EXAMPLE = "Example: ease export out.laz -o trees.gpkg --class tree --min-score 0.5"
 
@@ -67,16 +68,18 @@ def export(
     if dataset and not segmented:
         if classes or min_score or colour or crs or max_points:
             raise EaseError("A submission holds every prediction; give only --model and -o.")
-        from ease.datasets.store import Dataset
-        from ease.submit import submit
+        with quick_imports():
+            from ease.datasets.store import Dataset
+            from ease.submit import submit
 
         scenes = submit(Dataset.open(data, dataset), out, model, device, TerminalProgress())
         results.print(f"Wrote {out} ({scenes} test scene{'s' * (scenes != 1)}).")
         return
     if dataset or model or not segmented:
         raise EaseError("Give either a segmented file, or --dataset NAME and --model MODEL.")
-    from ease.export import formats
-    from ease.export.segmented import objects_in_words
+    with quick_imports():
+        from ease.export import formats
+        from ease.export.segmented import objects_in_words
 
     count = formats.export(
         segmented,

@@ -9,6 +9,7 @@ from rich.table import Table
 from ease_cli import label_options as labels
 from ease_cli.console import TerminalProgress, results
 from ease_cli.options import DEFAULT_DATA, Data, Units, Up, WorkerCount
+from ease_cli.startup import quick_imports
 
 if TYPE_CHECKING:
     from ease.datasets.store import Dataset
@@ -48,8 +49,9 @@ def prepare(
     ] = None,
 ) -> None:
     """Turn a benchmark, simulated scans or your own labelled files into training data."""
-    from ease.datasets.jobs import Workers
-    from ease.datasets.prepare import prepare_dataset
+    with quick_imports():
+        from ease.datasets.jobs import Workers
+        from ease.datasets.prepare import prepare_dataset
 
     fields = labels.label_fields(instance_field, class_field, background, unscored, ids_per_class)
     pool = Workers(workers, TerminalProgress())

@@ -12,10 +12,12 @@ from pathlib import Path
 from typing import Generic, TypeVar
 
 import msgspec
+import numpy as np
 
 from ease.cores import core_count
 from ease.errors import EaseError
 from ease.files import write_bytes
+from ease.geometry.edges import edge_labels
 from ease.progress import Progress
 
 Result = TypeVar("Result")
@@ -65,6 +67,7 @@ class Workers:
         if processes <= 1:
             yield from ((index, job()) for index, job in jobs.items())
             return
+        _compile_kernels()
         pool = ProcessPoolExecutor(
             processes, multiprocessing.get_context("spawn"), _end_with_parent
         )
@@ -78,6 +81,12 @@ class Workers:
             ) from None
         finally:
             pool.shutdown(cancel_futures=True)
+
+
+def _compile_kernels() -> None:
+    """Once and where the user hears of it, instead of silently in every worker."""
+    ids = np.arange(2, dtype=np.int32)
+    edge_labels(np.eye(2, 3), ids, ids)
 
 
 def _end_with_parent() -> None:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
+from msgspec.structs import replace as restamp
 
 from ease.errors import EaseError
 from ease.files import write_bytes
@@ -21,12 +22,20 @@ def is_picture(out: Path) -> bool:
 
 
 def write_edge_field(
-    source: CloudFile, out: Path, rows: np.ndarray, edge: np.ndarray, progress: Progress
+    source: CloudFile,
+    out: Path,
+    rows: np.ndarray,
+    edge: np.ndarray,
+    up: str,
+    units: str | None,
+    progress: Progress,
 ) -> None:
     """`edge` belongs to these `rows` of the file. The others get zero."""
     field = np.zeros(source.count, np.float32)
     field[rows] = edge
-    write_copy(source, out, {"edge": field}, progress)
+    earlier = source.stamp  # what the options leave open stays as a prediction recorded it
+    stamp = restamp(earlier, up=earlier.up if up == "auto" else up, units=units or earlier.units)
+    write_copy(source, out, {"edge": field}, progress, stamp)
 
 
 def write_picture(out: Path, title: str, xyz: np.ndarray, panels: Mapping[str, np.ndarray]) -> None:

@@ -31,7 +31,7 @@ def write_predicted_edges(
     if picture:
         write_picture(out, path.name, cloud.xyz, {"Predicted edges": edge})
     else:
-        write_edge_field(source, out, np.arange(len(edge)), edge, progress)
+        write_edge_field(source, out, np.arange(len(edge)), edge, up, units, progress)
     return edge
 
 

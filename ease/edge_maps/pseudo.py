@@ -27,15 +27,15 @@ def write_pseudo_edges(
     """Write a copy with an edge field, or a picture of several rules. Returns `rule`'s labels."""
     picture, source = is_picture(out), open_cloud(path)
     # Neighbours depend on neither scale nor rotation, so nothing is guessed or refused for them.
-    units = units or (None if source.stated_crs else "m")
-    frame = find_frame(source, up if picture or up != "auto" else "z", units, progress)
+    scale = units or (None if source.stated_crs else "m")
+    frame = find_frame(source, up if picture or up != "auto" else "z", scale, progress)
     parts = [frame.to_metres(chunk.xyz) for chunk in source.chunks(geometry_only=True)]
     xyz = np.concatenate([np.empty((0, 3)), *parts])
     rows = finite_rows(xyz)
     xyz, labels = xyz.take(rows, axis=0), read_labels(source, fields, rows)
     edge = edge_labels(xyz, labels.instance, labels.label, rule)
     if not picture:
-        write_edge_field(source, out, rows, edge, progress)
+        write_edge_field(source, out, rows, edge, up, units, progress)
         return edge
     shown, panels = without_ceiling(xyz, labels.instance >= 0), {}
     for k, tau in product(_GRID_K, _GRID_TAU):

@@ -17,6 +17,10 @@ from ease.types import PointCloud
 MAX_SPAN_METRES = 1e12  # beyond this, the numbers cannot be coordinates
 
 
+class _UnknownUnitsError(EaseError):
+    pass
+
+
 def open_cloud(path: str | Path) -> CloudFile:
     """Check a PLY, LAS or LAZ file's header. The content decides the format, not the name."""
     path = Path(path)
@@ -95,7 +99,7 @@ def find_frame(
     unknown = units is None and stated is None and source.stated_crs is None
     if unknown and looks_smaller_than_metres(in_metres):
         size = " x ".join(f"{length:,.0f}" for length in in_metres.size)
-        raise EaseError(
+        raise _UnknownUnitsError(
             f"{source.path} has no CRS and measures {size}, which suggests it is not in metres; "
             "give --units mm or --units cm (or --units m if it is)."
         )
@@ -103,8 +107,11 @@ def find_frame(
 
 
 def recorded_frame(source: CloudFile) -> Frame:
-    """The frame in which `predict` saw a file that it segmented."""
-    return find_frame(source, source.stamp.up, source.stamp.units)
+    """The frame in which `predict` or `edges` saw a file that it wrote."""
+    try:
+        return find_frame(source, source.stamp.up, source.stamp.units)
+    except _UnknownUnitsError as error:
+        raise EaseError(f"{error} That option goes to `ease predict` or `ease edges`.") from None
 
 
 def positions_in_frame(chunk: Chunk, frame: Frame) -> np.ndarray:

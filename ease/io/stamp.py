@@ -13,7 +13,7 @@ class Stamp(msgspec.Struct, frozen=True, omit_defaults=True):
     version: int
     fields: tuple[str, ...] = ()  # ours to replace, unlike a user's fields of the same name
     classes: tuple[str, ...] = ()
-    up: str = "auto"  # how the prediction read the file
+    up: str = "auto"  # how `predict` or `edges` read the file
     units: str | None = None
     crs: str | None = None  # WKT; only in PLY, which has no place of its own for it
 

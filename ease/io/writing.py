@@ -78,11 +78,15 @@ def copy_writer(
 
 
 def write_copy(
-    source: CloudFile, out: Path, fields: Mapping[str, np.ndarray], progress: Progress = SILENT
+    source: CloudFile,
+    out: Path,
+    fields: Mapping[str, np.ndarray],
+    progress: Progress = SILENT,
+    stamp: Stamp | None = None,
 ) -> None:
     """The user's file with more fields, each holding a value for every point."""
     types = {name: values.dtype for name, values in fields.items()}
-    with copy_writer(source, out, types, progress=progress) as writer:
+    with copy_writer(source, out, types, stamp=stamp, progress=progress) as writer:
         for chunk in source.chunks():
             rows = slice(chunk.start, chunk.start + len(chunk))
             writer.write(chunk, {name: values[rows] for name, values in fields.items()})

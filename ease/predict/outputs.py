@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from ease.errors import EaseError
+from ease.io.table import COLUMNS
 from ease.io.writing import SUFFIXES, check_suffix
 
 
@@ -18,7 +19,26 @@ def _clouds_in(folder: Path) -> list[Path]:
 
 
 def pair_outputs(inputs: list[Path], out: Path, table: bool) -> dict[Path, Path]:
-    """Fails at once if one result would overwrite another."""
+    """Fails at once if one result would overwrite another, or a table that is not ours."""
+    outputs = _pair(inputs, out, table)
+    for path in map(table_path, outputs.values()) if table else ():
+        if path.exists() and not _is_our_table(path):
+            raise EaseError(
+                f"--table would replace {path}, which is not a table from ease; "
+                "move it, or choose another -o."
+            )
+    return outputs
+
+
+def _is_our_table(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    header = ",".join(COLUMNS).encode()
+    with path.open("rb") as stream:
+        return stream.readline(len(header) + 2).rstrip() == header
+
+
+def _pair(inputs: list[Path], out: Path, table: bool) -> dict[Path, Path]:
     files = [file for path in inputs for file in (_clouds_in(path) if path.is_dir() else [path])]
     if inputs == files[:1] and out.suffix and not out.is_dir():
         check_suffix(out)

@@ -55,7 +55,7 @@ def encode(texts: Sequence[str], encoder: TextEncoder) -> np.ndarray:
         raise EaseError(
             f"CLIP ({encoder.model}, {encoder.weights}) could not be downloaded; connect to the "
             "network once, or run `ease embed-texts --dataset NAME --weights FOLDER` with a copy "
-            "of its weights."
+            "of its weights. To train without CLIP, add `--set network.prior=off`."
         ) from error
     prompts = [template.replace("{}", text) for text in texts for template in encoder.templates]
     with torch.inference_mode():

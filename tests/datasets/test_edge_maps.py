@@ -70,3 +70,16 @@ def test_tiles_give_every_point_its_own_value(monkeypatch):
 )
 def test_mistakes_get_one_line(ease, labelled, words):
     assert len(ease("edges", *words.split(), ok=False).stderr.splitlines()) == 1
+
+
+@pytest.mark.parametrize("how", [("--instance-field", "id"), ("--model", "indoor")])
+def test_export_reads_a_copy_as_edges_did(ease, how):
+    xyz, instance, _ = cloud("cube", 700, np.random.default_rng(0))
+    write_cloud(Path("mm.ply"), PointCloud(xyz / np.ptp(xyz) * 2000), {"id": instance})
+    ease("edges", "mm.ply", "-o", "unsaid.ply", "--instance-field", "id")
+    assert "`ease edges`" in ease("export", "unsaid.ply", "-o", "a.png", ok=False).stderr
+    ease("edges", "mm.ply", "-o", "a.ply", *how, "--units", "mm", "--up", "x")
+    ease("export", "a.ply", "-o", "a.png")
+    ease("edges", "a.ply", "-o", "b.ply", "--instance-field", "id")
+    for stamp in (open_cloud(name).stamp for name in ("a.ply", "b.ply")):
+        assert (stamp.up, stamp.units) == ("x", "mm")

@@ -262,3 +262,15 @@ def test_every_public_sample_file_comes_back(ease, models, windows, test_data):
     refused = {path.name for path in files if not Path("out", path.name).exists()}
     assert refused == {"pdrf7-v4-1.4.laz", "simple-laszip-compressor-version-1.2r0.laz"}
     assert said.stderr.count("Error:") == 2
+
+
+@pytest.mark.parametrize("out", ["village.ply", "."])
+def test_a_table_replaces_only_our_own(ease, models, windows, truth, out):
+    words = "predict", "village.ply", "-o", out, "--table", "--model", models["whole"]
+    Path("village.csv").write_text("tree,dbh\n1,30\n")
+    assert "village.csv" in ease(*words, ok=False).stderr
+    assert Path("village.csv").read_text() == "tree,dbh\n1,30\n"
+    assert not windows
+    Path("village.csv").unlink()
+    ease(*words)
+    ease(*words)

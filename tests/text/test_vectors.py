@@ -1,6 +1,8 @@
 import json
 import os
+import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -91,3 +93,14 @@ def test_a_failed_download_names_the_way_out(ease, monkeypatch):
 )
 def test_mistakes_get_one_line(ease, options, cause):
     assert cause in ease("embed-texts", "oak", "-o", "out.npy", *options, ok=False).stderr
+
+
+def test_a_failed_download_names_the_way_without_clip(ease, monkeypatch):
+    def offline(*_, **__):
+        raise OSError
+
+    fake = SimpleNamespace(create_model=offline)
+    monkeypatch.setitem(sys.modules, "open_clip", fake)
+    monkeypatch.setattr(clip, "_source", lambda encoder: (encoder.model, encoder.weights))
+    refusal = ease("embed-texts", "an unheard-of thing", "-o", "a.npy", ok=False).stderr
+    assert "--set network.prior=off" in refusal
