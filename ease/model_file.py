@@ -3,13 +3,14 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar
 
 import msgspec
 import safetensors.torch
 import torch
 from safetensors import SafetensorError, safe_open
 from torch import Tensor
+from torch.overrides import TorchFunctionMode
 
 from ease.devices import choose_device
 from ease.errors import EaseError
@@ -19,6 +20,11 @@ from ease.settings import Settings
 
 FORMAT_VERSION = 1
 EMBEDDED = ("indoor", "aerial")
+
+_ADVICE = {
+    "model": "use a run's model.safetensors, or convert a published checkpoint with `ease import`",
+    "checkpoint": "start a new run with --init from this one's last.safetensors",
+}
 
 Header = TypeVar("Header", bound=msgspec.Struct)
 
@@ -64,13 +70,38 @@ def load_model(name_or_path: str | Path, device: str | torch.device = "auto") ->
     if not path.is_file():
         raise EaseError(f"No model file at {path}; name a model file, {' or '.join(EMBEDDED)}.")
     header, tensors = read_tensors(path, "model", _ModelHeader)
-    try:
-        model = Model.create(header.settings, header.class_names, tensors.pop("text").float())
-        model.network.load_state_dict(tensors)
-    except (KeyError, RuntimeError):
-        raise EaseError(f"{path} is damaged: its weights do not fit its settings.") from None
+    model = restore_model(path, header.settings, header.class_names, tensors)
     model.network.to(choose_device(device)).eval()
     return model
+
+
+def restore_model(
+    path: Path, settings: Settings, class_names: tuple[str, ...], tensors: dict[str, Tensor]
+) -> Model:
+    """The model that a file describes. Nothing is allocated until its weights are known to fit."""
+    text = tensors.pop("text", torch.empty(0)).float()
+    if not class_names or text.dim() != 2 or len(text) != len(class_names) + 1:
+        raise EaseError(f"{path} is damaged: its text vectors do not fit its classes.")
+    with _Unallocated():
+        model = Model.create(settings, class_names, text)
+    wanted = model.network.state_dict()
+    if {n: t.shape for n, t in wanted.items()} != {n: t.shape for n, t in tensors.items()}:
+        raise EaseError(f"{path} is damaged: its weights do not fit its settings.")
+    weights = {name: tensors[name].to(like.dtype) for name, like in wanted.items()}
+    if not torch.stack([values.sum() for values in (text, *weights.values())]).isfinite().all():
+        raise EaseError(f"{path} is damaged: some of its weights are not finite.")
+    model.network.load_state_dict(weights, assign=True)
+    return model
+
+
+class _Unallocated(TorchFunctionMode):
+    """Layers are built with shapes only, which also spares drawing random weights."""
+
+    def __torch_function__(self, function: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        return function(
+            *args, **(kwargs | {"device": "meta"} if function is torch.empty else kwargs)
+        )
 
 
 def write_tensors(
@@ -93,6 +124,5 @@ def read_tensors(
             return header, {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
     except (SafetensorError, KeyError, msgspec.DecodeError):
         raise EaseError(
-            f"{path} is not an ease {kind} file, or is damaged; "
-            "convert a published checkpoint with `ease import`."
+            f"{path} is not an ease {kind} file, or is damaged; {_ADVICE[kind]}."
         ) from None

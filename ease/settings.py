@@ -21,7 +21,8 @@ class Section(Struct, frozen=True, forbid_unknown_fields=True):
 class Input(Section, frozen=True):
     voxel_size: Positive = 0.05  # metres
     features: Annotated[tuple[Feature, ...], Meta(min_length=1)] = ("colour", "surface")
-    upright: bool = True  # whether Z is up in the training data
+    upright: bool = True  # whether Z is up; if not, each cloud is stood on its largest plane
+    colour: bool = True  # false if training saw none, so that a cloud's own is ignored
     colour_mean: tuple[float, float, float] = (0.5, 0.5, 0.5)  # of colour / 255
     colour_deviation: tuple[Positive, Positive, Positive] = (0.25, 0.25, 0.25)
     voxel_value: Literal["mean", "first"] = "mean"  # of the points inside
@@ -116,7 +117,9 @@ class Augment(Section, frozen=True):
     crop_side: Amount = 0.0  # metres
     max_points: Count = 1_000_000  # per scene
     max_voxels: Limit = 20_000  # per scene
-    paste: Limit = 6  # the most instances taken from other scenes
+    crop_to: Share = 0.4  # the smallest share of a scene that a random crop keeps
+    finest_spacing: Amount = 0.5  # in voxels: denser scans are thinned, or no voxel is an edge
+    paste: Limit = 8  # the most instances taken from other scenes
     thin_to: Share = 0.5  # the smallest share of points kept
     distortion: Amount = 0.0  # deviation of each entry of the linear map
     scale: Annotated[float, Meta(ge=0, lt=1)] = 0.2
@@ -154,7 +157,7 @@ class Inference(Section, frozen=True):
     split_distance: Amount = 0.0  # metres: mask parts further apart become separate instances
     min_points: Limit = 0
     duplicate_overlap: Share = 0.4  # the seeded decoder merges masks that overlap more
-    join_below: Share = 0.1  # and joins pieces of a class whose border is a fainter edge than this
+    join_below: Share = 0.05  # and joins pieces of a class whose border is a fainter edge than this
     min_score: Share = 0.2  # of an object written by `predict`
     min_voxels: Limit = 8
     tile_voxels: Annotated[int, Meta(ge=1000)] = 100_000

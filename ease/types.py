@@ -38,6 +38,12 @@ class PointCloud:
             faces=None,
         )
 
+    def transformed(self, matrix: np.ndarray) -> Self:
+        """Points and normals, as row vectors, times `matrix`."""
+        matrix = matrix.astype(np.float32)
+        normals = None if self.normals is None else self.normals @ matrix
+        return replace(self, xyz=self.xyz @ matrix, normals=normals)
+
 
 @dataclass(frozen=True)
 class Scene:

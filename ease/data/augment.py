@@ -1,5 +1,6 @@
 """Random changes that make one training scene stand for many."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -11,6 +12,8 @@ from ease.geometry.voxels import bounds, voxelise
 from ease.settings import Augment, Settings
 from ease.types import Scene
 
+_WRONG_PLANE_CHANCE = 0.1  # a cloud with no up axis may be stood on a wall, so some are here too
+
 
 def augment(scene: Scene, settings: Settings, rng: np.random.Generator) -> tuple[Scene, np.ndarray]:
     """The changed scene, and the positions that its voxels are to be made from."""
@@ -19,7 +22,7 @@ def augment(scene: Scene, settings: Settings, rng: np.random.Generator) -> tuple
         kept = rng.random(len(scene.cloud), np.float32) < rules.thin_to ** rng.random()
         scene = scene.take(np.flatnonzero(kept)) if kept.any() else scene
     scene = transform(scene, _random_matrix(rules, settings.input.upright, rng))
-    scene = fit_budget(scene, settings, rng)
+    scene = crop(scene, settings, rng, rng.uniform(rules.crop_to, 1))
 
     xyz = scene.cloud.xyz
     if rules.jitter:
@@ -40,20 +43,14 @@ def augment(scene: Scene, settings: Settings, rng: np.random.Generator) -> tuple
     return replace(scene, cloud=cloud), warped
 
 
-def transform(scene: Scene, matrix: np.ndarray, shift: np.ndarray | None = None) -> Scene:
-    """Points, as row vectors, times `matrix`, plus `shift`."""
-    cloud, matrix = scene.cloud, matrix.astype(np.float32)
-    xyz = cloud.xyz @ matrix
-    if shift is not None:
-        xyz += shift
-    normals = None if cloud.normals is None else cloud.normals @ matrix
-    return replace(scene, cloud=replace(cloud, xyz=xyz, normals=normals))
+def transform(scene: Scene, matrix: np.ndarray) -> Scene:
+    return replace(scene, cloud=scene.cloud.transformed(matrix))
 
 
-def fit_budget(scene: Scene, settings: Settings, rng: np.random.Generator) -> Scene:
-    """A full-height square of the scene that holds about the allowed points and voxels."""
+def crop(scene: Scene, settings: Settings, rng: np.random.Generator, share: float = 1) -> Scene:
+    """A full-height square with at most this share of the points, within the recipe's budgets."""
     xyz, rules = scene.cloud.xyz, settings.augment
-    count = min(len(xyz), rules.max_points)
+    count = min(math.ceil(share * len(xyz)), rules.max_points)
     if 0 < rules.max_voxels < len(xyz):
         voxels = len(voxelise(xyz, settings.input.voxel_size))
         count = min(count, len(xyz) * rules.max_voxels // voxels)
@@ -68,7 +65,7 @@ def _random_matrix(rules: Augment, upright: bool, rng: np.random.Generator) -> n
     matrix = np.eye(3) + rules.distortion * rng.standard_normal((3, 3))
     matrix[0, 0] *= rng.choice([-1, 1])
     matrix *= (1 + rules.scale * rng.uniform(-1, 1)) * (1 + rules.stretch * rng.uniform(-1, 1, 3))
-    if not upright:
+    if not upright and rng.random() < _WRONG_PLANE_CHANCE:
         return matrix @ Rotation.from_quat(rng.standard_normal(4)).as_matrix()
     angles = rng.uniform(-1, 1, 3) * [180, rules.tilt, rules.tilt]
     return matrix @ Rotation.from_euler("zyx", angles, degrees=True).as_matrix()

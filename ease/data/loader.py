@@ -10,18 +10,20 @@ import numpy as np
 import torch
 from torch.utils import data
 
-from ease.data.augment import augment, fit_budget
-from ease.data.paste import level, paste
-from ease.data.sample import Sample, scene_sample
+from ease.cores import core_count
+from ease.data.augment import augment, crop
+from ease.data.paste import paste
+from ease.data.sample import Sample, scene_sample, stood_up
 from ease.datasets.info import SceneInfo
-from ease.datasets.jobs import core_count
 from ease.datasets.store import Dataset
 from ease.geometry.edges import edge_labels
+from ease.geometry.voxels import voxelise
 from ease.settings import Settings
 from ease.types import Scene
 
 _CROP_TRIES = 100
 _LEAST_CROP_POINTS = 20_000
+_THIN_BELOW = 0.6  # thinning that keeps a larger share of the points changes little
 
 
 @dataclass(frozen=True)
@@ -57,10 +59,25 @@ class Batches(data.Dataset[list[Sample]]):
         scene = self._load(self.scenes[order[place]], rng)
         if pasted := rng.integers(self.settings.augment.paste + 1):
             scene = self._paste(scene, int(pasted), rng)
+        if scene.edge is None:
+            rule = self.dataset.info.edges
+            scene = replace(
+                scene, edge=edge_labels(scene.cloud.xyz, scene.instance, scene.label, rule)
+            )
         scene, grid_xyz = augment(scene, self.settings, rng)
         return scene_sample(scene, self.settings, rng, grid_xyz)
 
     def _load(self, info: SceneInfo, rng: np.random.Generator) -> Scene:
+        """Standing, and no denser than the recipe allows. Thinning drops the edge labels."""
+        scene = self._read(info, rng)
+        scene = replace(scene, cloud=stood_up(scene.cloud, self.settings.input))
+        if spacing := self.settings.augment.finest_spacing * self.settings.input.voxel_size:
+            kept = voxelise(scene.cloud.xyz, spacing).first_point
+            if len(kept) < _THIN_BELOW * len(scene.cloud):
+                return replace(scene.take(kept), edge=None)
+        return scene
+
+    def _read(self, info: SceneInfo, rng: np.random.Generator) -> Scene:
         """The scene, or a square of it if the recipe crops or the scene is far over the budget."""
         rules = self.settings.augment
         low, high = np.array(info.low[:2]), np.array(info.high[:2])
@@ -77,20 +94,12 @@ class Batches(data.Dataset[list[Sample]]):
         return self.dataset.load(info)
 
     def _paste(self, scene: Scene, instances: int, rng: np.random.Generator) -> Scene:
-        voxel_size = self.settings.input.voxel_size
-
-        def standing(scene: Scene) -> Scene:
-            return scene if self.settings.input.upright else level(scene, voxel_size, rng)
-
-        scene = fit_budget(standing(scene), self.settings, rng)
-        donors = [
-            standing(self._load(self.scenes[index], rng))
-            for index in rng.integers(len(self.scenes), size=min(instances, 2))
-        ]
+        scene = crop(scene, self.settings, rng)
+        chosen = rng.integers(len(self.scenes), size=min(instances, 2))
+        donors = [self._load(self.scenes[index], rng) for index in chosen]
         for number in range(instances):
-            scene = paste(scene, donors[number % len(donors)], voxel_size, rng)
-        edge = edge_labels(scene.cloud.xyz, scene.instance, scene.label, self.dataset.info.edges)
-        return replace(scene, edge=edge)
+            scene = paste(scene, donors[number % len(donors)], self.settings.input.voxel_size, rng)
+        return scene
 
 
 def _use_one_thread(worker: int) -> None:

@@ -13,30 +13,12 @@ from ease.geometry.voxels import bounds
 from ease.types import BACKGROUND, PointCloud, Scene
 
 _TRIES = 4
-_STACK_CHANCE = 0.3
-_MOST_HIDDEN = 0.4  # of an instance that is already there
-
-
-def level(scene: Scene, voxel_size: float, rng: np.random.Generator) -> Scene:
-    """A scene with no up axis, turned so that its objects stand on its largest plane."""
-    background = scene.cloud.xyz[scene.instance == BACKGROUND]
-    objects = scene.cloud.xyz[scene.instance >= 0]
-    if len(background) < 3 or not len(objects):
-        return scene
-    probes = background[rng.integers(len(background), size=512)]
-    first, second, third = probes[:96].reshape(3, -1, 3)
-    normals = np.cross(second - first, third - first)
-    normals /= np.linalg.norm(normals, axis=1, keepdims=True) + 1e-30
-    on_plane = np.abs(probes @ normals.T - (first * normals).sum(1)) < voxel_size
-    best = (on_plane.sum(0) * normals.any(1)).argmax()
-    up = normals[best] * np.sign((objects.mean(0) - first[best]) @ normals[best])
-    if not up.any():
-        return scene
-    return transform(scene, Rotation.align_vectors([0, 0, 1], up)[0].as_matrix().T)
+_STACK_CHANCE = 0.4
+_MOST_HIDDEN = 0.6  # of an instance that is already there
 
 
 def paste(scene: Scene, donor: Scene, voxel_size: float, rng: np.random.Generator) -> Scene:
-    """The scene with one of the donor's instances added, if there is room. Edges become stale."""
+    """The scene with one of the donor's instances added if there is room, without edge labels."""
     if scene.instance.max() < 0 or donor.instance.max() < 0:
         return scene
     guest = donor.take(_random_instance(donor, rng))
@@ -49,8 +31,13 @@ def paste(scene: Scene, donor: Scene, voxel_size: float, rng: np.random.Generato
         spot = _find_spot(scene, (high - low)[:2] / 2, rng)
         if spot is None:
             continue
-        placed = transform(guest, np.eye(3), spot - foot)
-        hidden = _hidden_by(placed.cloud.xyz, scene.cloud.xyz, voxel_size)
+        xyz = guest.cloud.xyz + (spot - foot).astype(np.float32)
+        placed = replace(guest, cloud=replace(guest.cloud, xyz=xyz))
+        # It hides what is under it, and what is behind it for a scanner that looks down at a slant.
+        slant = np.eye(3, dtype=np.float32)
+        slant[2, :2] = rng.normal(0, 0.7, 2)
+        hidden = _hidden_by(xyz, scene.cloud.xyz, voxel_size)
+        hidden |= _hidden_by(xyz @ slant, scene.cloud.xyz @ slant, voxel_size)
         lost = np.bincount(scene.instance[hidden & (scene.instance >= 0)], minlength=len(sizes))
         if (lost <= _MOST_HIDDEN * sizes).all():
             placed = replace(placed, instance=np.full_like(placed.instance, len(sizes)))
@@ -71,7 +58,7 @@ def _find_spot(scene: Scene, half_size: np.ndarray, rng: np.random.Generator) ->
     if rng.random() < _STACK_CHANCE:
         return np.append(middle + host_half_size * rng.uniform(-0.6, 0.6, 2), high[2])
     angle = rng.uniform(0, 2 * np.pi)
-    reach = (half_size + host_half_size) * rng.uniform(0.6, 1.2)
+    reach = (half_size + host_half_size) * rng.uniform(0.5, 1.1)
     x, y = middle + reach * [np.cos(angle), np.sin(angle)]
     near = np.maximum(np.abs(xyz[:, 0] - x), np.abs(xyz[:, 1] - y)) < half_size.max()
     ground = xyz[near & (scene.instance == BACKGROUND), 2]

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from ease.data.device_voxels import voxelise_on
+from ease.geometry.levelling import levelling_turn
 from ease.geometry.superpoints import with_superpoints
 from ease.geometry.voxels import Voxels, group_mean, voxelise
 from ease.settings import Feature, Input, SeededDecoder, Settings, SuperpointDecoder
@@ -74,6 +75,7 @@ def cloud_sample(
     device: torch.device = _CPU,
 ) -> Sample:
     """The input for a cloud of finite points, at least one."""
+    cloud = stood_up(cloud, settings.input)
     group = partial(voxelise_on, device) if device.type == "cuda" else voxelise
     voxels = group(cloud.xyz, settings.input.voxel_size)
     return _sample(_centred(cloud), voxels, settings, superpoint).to(device)
@@ -93,6 +95,12 @@ def scene_sample(
     return replace(sample, targets=targets, judged_units=judged)
 
 
+def stood_up(cloud: PointCloud, settings: Input) -> PointCloud:
+    if settings.upright:
+        return cloud
+    return cloud.transformed(levelling_turn(cloud.xyz, settings.voxel_size))
+
+
 def _centred(cloud: PointCloud) -> PointCloud:
     mean = [axis.mean(dtype=np.float64) for axis in cloud.xyz.T]
     return replace(cloud, xyz=cloud.xyz - np.array(mean, np.float32))
@@ -101,6 +109,7 @@ def _centred(cloud: PointCloud) -> PointCloud:
 def _sample(
     cloud: PointCloud, voxels: Voxels, settings: Settings, superpoint: np.ndarray | None
 ) -> Sample:
+    cloud = cloud if settings.input.colour else replace(cloud, rgb=None)
     on_superpoints = isinstance(settings.network.decoder, SuperpointDecoder)
     lacks_normals = "normal" in settings.input.features and cloud.normals is None
     if lacks_normals or (on_superpoints and superpoint is None):

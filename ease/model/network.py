@@ -87,4 +87,4 @@ class Network(nn.Module):
         # In voxels, and shifted so that each lies at about its own cell.
         scaled = [(sample.position / self.input.voxel_size, sample.coords) for sample in batch]
         position = torch.cat([at + (coords[0] - at[0]) for at, coords in scaled])
-        return torch.cat([features, surface_features(level, position, self.input.upright)], 1)
+        return torch.cat([features, surface_features(level, position)], 1)

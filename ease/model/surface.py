@@ -16,7 +16,7 @@ _LEAST_GROUND_VOXELS = 8  # in a cell of that size; fewer is stray noise
 _NEAR, _FAR = 1, 4  # in columns
 
 
-def surface_features(level: Level, position: Tensor, upright: bool) -> Tensor:
+def surface_features(level: Level, position: Tensor) -> Tensor:
     """[voxels, SURFACE_CHANNELS] from positions in voxels, which any translation leaves alone."""
     x, y, z, xx, yy, zz, xy, xz, yz = _neighbourhood_moments(level, position)
     # For a flat patch, the adjugate of the covariance is the outer product of its normal.
@@ -30,7 +30,7 @@ def surface_features(level: Level, position: Tensor, upright: bool) -> Tensor:
     ]
     trace = adjugate[0] + adjugate[1] + adjugate[2] + 1e-3
     thickness = ((xx * adjugate[0] + xy * adjugate[3] + xz * adjugate[4]) / trace).relu().sqrt()
-    heights = _heights(level, position[:, 2]) if upright else [torch.zeros_like(z)] * 2
+    heights = _heights(level, position[:, 2])
     shape = [2 * entry / trace for entry in adjugate]
     return torch.stack([3 * x, 3 * y, 3 * z, *shape, 5 * thickness, *heights], 1)
 

@@ -9,6 +9,7 @@ from ease.datasets.info import DatasetInfo
 from ease.evaluate import ScoredScene
 from ease.export.palette import NOTHING, class_colours, edge_colours, instance_colours
 from ease.export.render import View, render, without_ceiling
+from ease.geometry.levelling import levelling_turn
 from ease.metrics.overlaps import Overlaps
 from ease.types import BACKGROUND, UNSCORED, Scene
 
@@ -39,7 +40,7 @@ class Viewpoint:
             shown = without_ceiling(xyz, is_object)
             rows, xyz = rows[shown], xyz[shown]
         else:
-            xyz = laid_flat(xyz, is_object)
+            xyz = xyz @ levelling_turn(xyz, np.ptp(xyz) / 200)
         self.scene, self.rows, self.xyz = scene, rows, xyz
 
     def input(self) -> Image.Image:
@@ -86,16 +87,6 @@ def matching_ids(overlaps: Overlaps) -> np.ndarray:
     objects, first = np.unique(overlaps.pair_truth[close], return_index=True)
     ids[overlaps.pair_prediction[close][first]] = objects
     return ids
-
-
-def laid_flat(xyz: np.ndarray, is_object: np.ndarray) -> np.ndarray:
-    """Turn a cloud with no known up axis so that its background is level, under the objects."""
-    ground = xyz[~is_object] if np.count_nonzero(~is_object) >= 3 else xyz
-    middle = ground.mean(0)
-    up, _, along = np.linalg.eigh((ground - middle).T @ (ground - middle))[1].T
-    if ((xyz[is_object] - middle) @ up).sum() < 0:
-        up = -up
-    return (xyz - middle) @ np.stack([along, np.cross(up, along), up], 1)
 
 
 def _distinct(classes: np.ndarray) -> set[int]:

@@ -13,7 +13,7 @@ from ease.errors import EaseError
 from ease.files import remove_partial_files, write_bytes
 from ease.progress import SILENT, Progress
 from ease.recipes import assignment_values, change_settings, recipe_values
-from ease.runs import MODEL_FILE, default_run
+from ease.runs import LAST_MODEL_FILE, METRICS_FILE, MODEL_FILE, SETTINGS_FILE, default_run
 from ease.settings import Training
 from ease.training.checkpoint import CHECKPOINT_FILE, Checkpoint, RunState
 from ease.training.loop import Trainer
@@ -56,24 +56,33 @@ def train(dataset: Dataset, request: Request, progress: Progress = SILENT) -> tu
             model = starting_model(
                 dataset, request.fold, request.recipe, request.assignments, request.init, progress
             )
-            state = RunState(request.max_steps, request.max_minutes)
+            state = RunState(
+                request.max_steps, request.max_minutes, dataset.info.name, request.fold
+            )
             if not request.max_steps and not request.max_minutes:
                 state.max_steps = _planned_steps(model.settings.train, len(scenes), ranks.size)
             start = Checkpoint(model, {}, state)
         ranks.barrier()
         if ranks.rank == 0:
             remove_partial_files(folder)
-            settings = msgspec.json.format(msgspec.json.encode(start.model.settings))
-            write_bytes(folder / "settings.json", settings)
             start.save(folder)
+            settings = msgspec.json.format(msgspec.json.encode(start.model.settings))
+            write_bytes(folder / SETTINGS_FILE, settings)
         Trainer(start, device, ranks).run(dataset, request.fold, folder, progress)
     return folder / MODEL_FILE, start.state
 
 
 def _refuse_to_overwrite(folder: Path) -> None:
-    if (folder / MODEL_FILE).exists():
-        resume = "add --resume to continue it, or " if (folder / CHECKPOINT_FILE).exists() else ""
-        raise EaseError(f"{folder} already holds a model; {resume}name another folder with --out.")
+    """Only a run that stopped before its first save may be replaced."""
+    if (folder / CHECKPOINT_FILE).exists():
+        if Checkpoint.load(folder).state.steps:
+            raise EaseError(
+                f"{folder} already holds a run; add --resume to continue it, or change --out."
+            )
+        return
+    for name in (MODEL_FILE, LAST_MODEL_FILE, SETTINGS_FILE, METRICS_FILE):
+        if (folder / name).exists():
+            raise EaseError(f"A run would replace {folder / name}; name another folder with --out.")
 
 
 def _planned_steps(settings: Training, scenes: int, ranks: int) -> int:
@@ -87,8 +96,11 @@ def _resumed(folder: Path, dataset: Dataset, request: Request) -> Checkpoint:
     """The saved run. A new limit on steps or minutes replaces the old ones."""
     saved = Checkpoint.load(folder)
     settings, state = saved.model.settings, saved.state
-    if saved.model.class_names != dataset.info.classes:
-        raise EaseError(f"{folder} was trained on other classes; use --init with a new --out.")
+    trained_on = state.dataset, state.fold, saved.model.class_names
+    if trained_on != (dataset.info.name, request.fold, dataset.info.classes):
+        raise EaseError(
+            f"{folder} had another dataset, fold or classes; use --init with a new --out."
+        )
     recipe = recipe_values(request.recipe) if request.recipe and not request.init else {}
     if change_settings(settings, recipe, assignment_values(request.assignments)) != settings:
         raise EaseError(f"{folder} was started with other settings; use --init with a new --out.")

@@ -7,15 +7,18 @@ from typing import Self
 import msgspec
 from torch import Tensor
 
-from ease.model_file import Model, read_tensors, write_tensors
+from ease.model_file import Model, read_tensors, restore_model, write_tensors
 from ease.settings import Settings
 
 CHECKPOINT_FILE = "checkpoint.safetensors"
+_OPTIMISER = "optimiser:"
 
 
 class RunState(msgspec.Struct):
     max_steps: int | None
     max_minutes: float | None
+    dataset: str = ""
+    fold: int | None = None
     steps: int = 0
     batches: int = 0  # drawn by all ranks together
     seconds: float = 0.0
@@ -47,18 +50,18 @@ class Checkpoint:
 
     def save(self, run: Path) -> None:
         model = self.model
-        parts = {"network": model.network.state_dict(), "optimiser": self.optimiser_state}
-        tensors = {f"{part}:{name}": value for part in parts for name, value in parts[part].items()}
+        tensors = {_OPTIMISER + name: value for name, value in self.optimiser_state.items()}
+        tensors |= model.network.state_dict()
         header = _Header(model.class_names, model.settings, self.state)
         write_tensors(run / CHECKPOINT_FILE, "checkpoint", header, tensors | {"text": model.text})
 
     @classmethod
     def load(cls, run: Path) -> Self:
         header, tensors = read_tensors(run / CHECKPOINT_FILE, "checkpoint", _Header)
-        model = Model.create(header.settings, header.class_names, tensors.pop("text"))
-        parts: dict[str, dict[str, Tensor]] = {"network": {}, "optimiser": {}}
-        for key, value in tensors.items():
-            part, name = key.split(":")
-            parts[part][name] = value
-        model.network.load_state_dict(parts["network"])
-        return cls(model, parts["optimiser"], header.state)
+        optimiser_state = {
+            name.removeprefix(_OPTIMISER): tensors.pop(name)
+            for name in list(tensors)
+            if name.startswith(_OPTIMISER)
+        }
+        model = restore_model(run / CHECKPOINT_FILE, header.settings, header.class_names, tensors)
+        return cls(model, optimiser_state, header.state)

@@ -6,12 +6,13 @@ from pathlib import Path
 from torch.utils.tensorboard import SummaryWriter
 
 from ease.files import write_bytes
+from ease.runs import METRICS_FILE
 
 
 class MetricsLog:
     def __init__(self, run: Path, steps_done: int) -> None:
         """Records of steps after `steps_done` are dropped, since those steps will run again."""
-        self.path = run / "metrics.jsonl"
+        self.path = run / METRICS_FILE
         lines = self.path.read_bytes().split(b"\n")[:-1] if self.path.exists() else []
         kept = [line + b"\n" for line in lines if json.loads(line)["step"] <= steps_done]
         write_bytes(self.path, b"".join(kept))

@@ -25,6 +25,7 @@ from ease.training.optimiser import Optimiser
 
 _LOG_STEPS = 20
 _SAVE_SECONDS = 60
+_REST = 6  # validation times from the start of one validation to the next
 _MOST_SKIPPED_IN_A_ROW = 100
 
 
@@ -44,7 +45,7 @@ class Trainer:
         )
         held_out = dataset.scenes("val", fold) if self.settings.validations else []
         log = MetricsLog(folder, state.steps) if ranks.rank == 0 else None
-        started, saved_at = monotonic() - state.seconds, state.seconds
+        started, saved_at, validated_at = monotonic() - state.seconds, state.seconds, state.seconds
         recent: list[dict[str, float]] = []
         status = ""
         with progress.task("Training", 1) as task:
@@ -55,12 +56,15 @@ class Trainer:
                 state.seconds = ranks.gather(monotonic() - started)[0]
                 finished = state.fraction() == 1
                 due = int(state.fraction() * self.settings.validations)
-                validates = bool(held_out) and due > state.validations
+                # Under a time limit, slow validations must not crowd out the training.
+                rested = state.seconds - validated_at >= _REST * state.validation_seconds
+                wanted = due > state.validations and (rested or not state.max_minutes)
+                validates = bool(held_out) and (wanted or finished)
                 if state.steps % _LOG_STEPS == 0 or finished or validates:
                     values, recent = _means(recent), []
                     status = f"step {state.steps}, loss {values.get('loss', float('nan')):.2f}"
                     if validates:
-                        state.validations = due
+                        state.validations, validated_at = due, state.seconds
                         values |= self.validate(dataset, held_out, folder, progress)
                     if log:
                         log.record(state.steps, values | {"seconds": state.seconds})

@@ -12,7 +12,7 @@ from ease.model_file import Model, load_model
 from ease.progress import Progress
 from ease.recipes import Values, assignment_values, change_settings, recipe_values
 from ease.settings import Settings
-from ease.text.vectors import class_vectors
+from ease.text.vectors import DATASET_FILE, class_vectors
 
 
 def starting_model(
@@ -36,6 +36,7 @@ def starting_model(
     else:
         settings = change_settings(settings, recipe_values(recipe or info.recipe))
         settings = settings if source is None else _with_network_of(source.settings, settings)
+    settings = change_settings(settings, {"input": {"colour": info.has_colour}})
     if source is not None and not info.upright:
         settings = change_settings(settings, {"input": {"upright": False}})
     if source is not None and settings.network.prior == "released":
@@ -43,6 +44,11 @@ def starting_model(
         settings = change_settings(settings, {"network": {"prior": "linear"}})
     settings = change_settings(settings, assignment_values(assignments))
 
+    if source is not None and not 0.5 < settings.input.voxel_size / info.voxel_size < 2:
+        progress.note(
+            f"Keeping the model's voxels of {settings.input.voxel_size:g} m; to suit your objects "
+            f"instead, add --set input.voxel_size={info.voxel_size:g}."
+        )
     text = _text_vectors(dataset, settings, source, progress)
     torch.manual_seed(settings.train.seed)
     model = Model.create(settings, info.classes, text)
@@ -72,9 +78,17 @@ def _text_vectors(
     classes = dataset.info.classes
     if settings.network.prior == "off":
         return torch.zeros(len(classes) + 1, 0)
-    if source is not None and source.text.shape[1] and set(classes) <= set(source.class_names):
+    if source is None or not source.text.shape[1]:
+        return torch.from_numpy(class_vectors(classes, dataset.folder, progress)).float()
+    if set(classes) <= set(source.class_names) and not (dataset.folder / DATASET_FILE).exists():
         return source.text[[*map(source.class_names.index, classes), -1]]
-    return torch.from_numpy(class_vectors(classes, dataset.folder, progress)).float()
+    text = _text_vectors(dataset, settings, None, progress)
+    if text.shape[1] != source.text.shape[1]:
+        raise EaseError(
+            f"The --init model needs vectors {source.text.shape[1]} wide, not {text.shape[1]}; "
+            "run `ease embed-texts --dataset` with the CLIP model that it was trained with."
+        )
+    return text
 
 
 def _copy_weights(source: Model, model: Model) -> None:

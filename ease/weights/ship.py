@@ -17,6 +17,7 @@ def ship(name: str, trained: str) -> None:
         model.settings, network=recipe.network, inference=recipe.inference
     )
     save_model(replace(model, settings=settings), embedded_path(name), half=True)
+    load_model(name, "cpu")  # fails if the recipe's network is no longer the trained one
 
 
 if __name__ == "__main__":

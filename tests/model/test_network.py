@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -83,7 +85,7 @@ def test_surface_features_give_a_slope_its_normal_and_a_table_its_height():
     sample = cloud_sample(cloud, load_recipe("fast"))
     level = build_pyramid(sample.coords, torch.zeros(len(sample.coords), dtype=torch.int32), 2)[0]
     position = (sample.position - sample.position.amin(0)) / 0.05
-    features = surface_features(level, position, upright=True)[sample.voxel_of_point].numpy()
+    features = surface_features(level, position)[sample.voxel_of_point].numpy()
     normal = np.array([-0.1, 0, 1]) / np.hypot(0.1, 1)
     products = 2 * np.outer(normal, normal)[[0, 1, 2, 0, 0, 1], [0, 1, 2, 1, 2, 2]]
     assert np.abs(features[: len(slope), 3:9] - products).max() < 0.05
@@ -126,6 +128,13 @@ def test_a_model_file_gives_back_the_model(model, tmp_path):
     assert np.array_equal(before.scores, after.scores)
 
 
+def test_a_file_that_claims_a_huge_network_is_refused_without_building_it(model, tmp_path):
+    huge = [f"network.backbone.{side}=[[4096,32],[4096,32]]" for side in ("down", "up")]
+    save_model(replace(model, settings=load_recipe("fast", huge)), tmp_path / "model.safetensors")
+    with pytest.raises(EaseError, match="do not fit"):
+        load_model(tmp_path / "model.safetensors")
+
+
 def test_bad_model_files_are_refused(model, tmp_path):
     path = tmp_path / "model.safetensors"
     save_model(model, path)
@@ -134,6 +143,8 @@ def test_bad_model_files_are_refused(model, tmp_path):
         (whole[:-100], "damaged"),
         (whole.replace(b'"ease-model":"1"', b'"ease-model":"9"'), "upgrade"),
         (whole.replace(b"edge_head.0.bias", b"edge_head.7.bias"), "do not fit"),
+        (whole.replace(b'[\\"a\\",\\"b\\",', b'[\\"a\\",' + b" " * 6), "do not fit its classes"),
+        (whole[:-4] + np.float32("nan").tobytes(), "not finite"),
         (b"", "not an ease model"),
     ]:
         path.write_bytes(content)

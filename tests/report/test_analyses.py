@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.spatial.transform import Rotation
 from sklearn.metrics import auc, precision_recall_curve, precision_score, recall_score
 
 from ease.metrics.overlaps import find_overlaps
@@ -11,7 +10,7 @@ from ease.report.charts import probability_map
 from ease.report.edges import EdgeCounts
 from ease.report.inspection import Inspection, classes_under_masks
 from ease.report.queries import MOST_QUERIES, QuerySample
-from ease.report.views import laid_flat, matching_ids
+from ease.report.views import matching_ids
 from ease.types import Instances, PointCloud, Scene
 from tests.report.puppets import Thing, slabs
 
@@ -96,11 +95,3 @@ def test_only_the_best_mask_of_an_object_shares_its_colour():
     found = Instances.from_lists(masks, [0] * 4, [0.9, 0.8, 0.7, 0.6])
     ids = matching_ids(find_overlaps(labelled(instance, 0 * instance), found, Scoring()))
     assert (ids[0], ids[3], len(set(ids))) == (1, 0, 4)
-
-
-@given(SEEDS)
-def test_a_cloud_with_no_up_axis_is_drawn_with_its_objects_on_top(seed):
-    scene = slabs([Thing(0, 0)] * 2)
-    turned = Rotation.random(random_state=seed).apply(scene.cloud.xyz)
-    heights = laid_flat(turned, scene.instance >= 0)[:, 2]
-    np.testing.assert_allclose(heights, scene.cloud.xyz[:, 2], atol=1e-5)

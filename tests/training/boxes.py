@@ -26,8 +26,10 @@ learning_rate = 0.01
 """
 
 
-def write_scan(path, seed, classes=CLASSES, objects=True, origin=(0, 0, 0)):
-    parts = layout(seed, "floor", CLASSES, side=1.8, step=0.045)[: None if objects else 1]
+def write_scan(
+    path, seed, classes=CLASSES, objects=True, origin=(0, 0, 0), colour=True, step=0.045
+):
+    parts = layout(seed, "floor", CLASSES, side=1.8, step=step)[: None if objects else 1]
     rows = np.concatenate([part.rows() for part in parts])
     sizes = [len(part.xyz) for part in parts]
     labels = [-1, *(CLASSES.index(part.name) for part in parts[1:])]
@@ -36,7 +38,9 @@ def write_scan(path, seed, classes=CLASSES, objects=True, origin=(0, 0, 0)):
         "label": np.repeat(np.array(labels, np.int32), sizes),
     }
     xyz, rgb = rows[:, :3].astype(np.float32), rows[:, 3:].astype(np.uint8)
-    write_cloud(path, PointCloud(xyz, rgb, origin=np.array(origin, float)), fields)
+    write_cloud(
+        path, PointCloud(xyz, rgb if colour else None, origin=np.array(origin, float)), fields
+    )
     (path.parent / "classes.txt").write_text("\n".join(classes))
 
 

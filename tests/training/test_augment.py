@@ -8,10 +8,11 @@ from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
 from ease.data.augment import augment, elastic, transform
-from ease.data.paste import level, paste
-from ease.data.sample import scene_sample
+from ease.data.paste import paste
+from ease.data.sample import scene_sample, stood_up
 from ease.geometry.voxels import voxelise
 from ease.recipes import load_recipe
+from ease.settings import Input
 from ease.types import PointCloud, Scene
 from tests.raw_downloads import layout
 from tests.training.boxes import CLASSES
@@ -60,7 +61,7 @@ def test_pasted_instances_are_new_and_often_touch_another():
         guest, xyz = pasted.instance == 4, pasted.cloud.xyz
         assert len(set(pasted.label[guest])) <= 1
         for host in range(4):
-            assert (pasted.instance == host).sum() >= 0.6 * (scene.instance == host).sum()
+            assert (pasted.instance == host).sum() >= 0.4 * (scene.instance == host).sum()
         if guest.any():
             assert xyz[guest, 2].min() > -1e-3
             touching += (
@@ -74,7 +75,7 @@ def test_a_turned_scene_is_stood_on_its_floor_again(seed):
     rng = np.random.default_rng(seed)
     scene = boxes(seed)
     turned = transform(scene, Rotation.from_quat(rng.standard_normal(4)).as_matrix())
-    height = level(turned, 0.05, rng).cloud.xyz[:, 2]
+    height = stood_up(turned.cloud, Input(upright=False, voxel_size=0.02)).xyz[:, 2]
     assert height == pytest.approx(scene.cloud.xyz[:, 2], abs=0.02)
 
 

@@ -11,10 +11,15 @@ from safetensors.torch import load_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import ease as library
+from ease.data.loader import Batches
+from ease.datasets.store import Dataset
+from ease.inference import edge_probability
 from ease.io import open_cloud
 from ease.model_file import load_model
+from ease.recipes import load_recipe
 from ease.training import loop
-from tests.training.boxes import CLASSES, prepare, train_words
+from ease.types import PointCloud
+from tests.training.boxes import CLASSES, prepare, train_words, write_scan
 
 MAP_ORIGIN = (650_000, 6_860_000, 120)
 
@@ -101,7 +106,14 @@ def test_a_run_is_never_overwritten_or_resumed_with_other_settings(ease, tmp_pat
     assert "--resume" in ease(*train_words(steps=2), ok=False).stderr
     changed = ease(*train_words(steps=2), "--resume", "--set", "loss.edge=2", ok=False)
     assert "other settings" in changed.stderr
+    prepare(ease, tmp_path, "other")
+    elsewhere = ease(*train_words("other"), "--resume", "--out", "runs/boxes", ok=False)
+    assert "another dataset" in elsewhere.stderr
     assert Path("runs/boxes/model.safetensors").read_bytes() == saved
+    Path("runs/boxes/model.safetensors").unlink()
+    assert "--resume" in ease(*train_words(steps=2), ok=False).stderr
+    Path("settings.json").write_text("mine")
+    assert "would replace" in ease(*train_words(), "--out", ".", ok=False).stderr
     assert "Trained 4 steps" in ease(*train_words(steps=4), "--resume").stdout
 
 
@@ -115,6 +127,45 @@ def test_the_schedule_is_fitted_to_a_time_limit(ease, tmp_path, monkeypatch):
     assert max(rates) == 0.01
     assert rates[-1] < 0.001
     assert 25 < records("runs/boxes")[-1]["seconds"] <= 30
+
+
+def test_slow_validation_leaves_most_of_the_time_to_training(ease, tmp_path, monkeypatch):
+    prepare(ease, tmp_path)
+    clock, step, score = [0], loop.Trainer.step, loop.score_scenes
+
+    def taking(seconds, work):
+        def timed(*arguments):
+            clock[0] += seconds
+            return work(*arguments)
+
+        return timed
+
+    monkeypatch.setattr(loop, "monotonic", lambda: clock[0])
+    monkeypatch.setattr(loop.Trainer, "step", taking(15, step))
+    monkeypatch.setattr(loop, "score_scenes", taking(120, score))
+    ease(*train_words()[:-2], "--max-minutes", 10, "--set", "train.validations=5")
+    assert records("runs/boxes")[-1]["step"] == 24
+    assert clock[0] == 600
+
+
+def test_a_model_trained_without_colour_ignores_it(ease, tmp_path):
+    prepare(ease, tmp_path, colour=False)
+    ease(*train_words(steps=3))
+    write_scan(tmp_path / "coloured.ply", 7)
+    cloud, model = library.read_cloud("coloured.ply"), load_model("runs/boxes/model.safetensors")
+    with_colour, without = (edge_probability(model, c) for c in (cloud, PointCloud(cloud.xyz)))
+    assert np.array_equal(with_colour, without)
+
+
+def test_a_dense_scan_has_as_many_edges_as_a_thin_one(ease, tmp_path):
+    shares = []
+    for name, step in ("thin", 0.045), ("dense", 0.01):
+        prepare(ease, tmp_path, name, step=step)
+        dataset = Dataset.open(Path("data"), name)
+        settings = load_recipe("indoor", ["input.voxel_size=0.1", "augment.thin_to=1"])
+        batch = Batches(dataset, dataset.scenes("train"), settings)[0]
+        shares.append(np.mean([sample.targets.voxel_edge.mean() for sample in batch]))
+    assert shares[1] > 0.7 * shares[0]
 
 
 def test_scenes_without_instances_and_bad_steps_do_not_end_a_run(ease, tmp_path, monkeypatch):
