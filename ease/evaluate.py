@@ -31,7 +31,7 @@ class ScoredScene:
     scene: Scene
     found: Instances  # with the dataset's class indices
     overlaps: Overlaps
-    run: NetworkRun | None  # None if the scene was tiled
+    run: NetworkRun | None  # None if the scene was cut into tiles or storeys
 
 
 Observer = Callable[[ScoredScene], None]
@@ -99,7 +99,7 @@ def score_scenes(
     overlaps = []
     with progress.task("Scoring", len(own)) as task:
         for entry in own:
-            scored = score_scene(model, dataset, entry)
+            scored = score_scene(model, dataset, entry, progress)
             overlaps.append(scored.overlaps)
             if observe:
                 observe(scored)
@@ -110,24 +110,32 @@ def score_scenes(
     return summarise(in_order, info.classes, info.scoring)
 
 
-def score_scene(model: Model, dataset: Dataset, entry: SceneInfo) -> ScoredScene:
+def score_scene(
+    model: Model, dataset: Dataset, entry: SceneInfo, progress: Progress = SILENT
+) -> ScoredScene:
     scene, info = dataset.load(entry), dataset.info
     runs: list[NetworkRun] = []
-    found = predict_scene(model, scene, info.classes, runs.append)
+    found = predict_scene(model, entry.name, scene, info.classes, progress, runs.append)
     overlaps = find_overlaps(scene, found, info.scoring, model.settings.inference.min_score)
     return ScoredScene(model, entry, scene, found, overlaps, runs[0] if runs else None)
 
 
 def predict_scene(
     model: Model,
+    name: str,
     scene: Scene,
     class_names: Sequence[str],
+    progress: Progress,
     watch: Callable[[NetworkRun], None] | None = None,
 ) -> Instances:
     """The model's candidates. Classes are matched by name; -1 is one that the list lacks."""
     cloud, settings = scene.cloud, model.settings
     budget = _WINDOWS_IN_ONE_PIECE * settings.inference.tile_voxels
     if len(cloud) > budget and len(voxelise(cloud.xyz, settings.input.voxel_size)) > budget:
+        progress.note(
+            f"{name} has over {budget:,} voxels, so it is tiled and only its confident objects "
+            "count; a model with a larger inference.tile_voxels takes it whole."
+        )
         found = Segmenter(model).predict(cloud).as_instances()
     else:
         found = find_instances(model, cloud, scene.superpoint, watch)

@@ -35,7 +35,8 @@ def submit(
     def predictions() -> Iterator[tuple[str, int, Instances]]:
         with progress.task("Predicting", len(entries)) as task:
             for entry in entries:
-                found = predict_scene(loaded, dataset.load(entry), loaded.class_names)
+                scene = dataset.load(entry)
+                found = predict_scene(loaded, entry.name, scene, loaded.class_names, progress)
                 yield entry.name, entry.points, found
                 task.advance()
 

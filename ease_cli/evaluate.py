@@ -13,7 +13,6 @@ if TYPE_CHECKING:
     from ease.metrics.summary import Summary
 
 EXAMPLE = "Example: ease eval --dataset s3dis --fold 5 --json scores.json --report report.html"
-JSON_VERSION = 1
 
 _COLUMNS = {"ap": "AP", "ap50": "AP50", "ap25": "AP25"}
 _COVERAGE = {
@@ -30,7 +29,9 @@ def evaluate(
     model: Annotated[
         str | None, typer.Option(help="A file, indoor or aerial. Default: the dataset's run.")
     ] = None,
-    json: Annotated[Path | None, typer.Option(help="Also write the scores to this file.")] = None,
+    json: Annotated[
+        Path | None, typer.Option(metavar="FILE.json", help="Also write the scores to this file.")
+    ] = None,
     report: Annotated[
         Path | None,
         typer.Option(metavar="FILE.html", help="Also write a page of curves, features and scenes."),
@@ -48,16 +49,16 @@ def evaluate(
         raise EaseError("--json and --report name the same file; give each its own.")
 
     with quick_imports():
-        import msgspec
-
         from ease import evaluate as evaluation
         from ease.datasets.store import Dataset
         from ease.devices import is_first_process
-        from ease.files import write_bytes
         from ease.metrics.published import CAVEATS, PUBLISHED
+        from ease.scores_file import check_scores_path, write_scores
 
     chosen = int(fold) if fold and fold.isdecimal() else fold
     opened, progress = Dataset.open(data, dataset), TerminalProgress()
+    if json:
+        check_scores_path(json, opened)
     if report:
         from ease.report import write_report
 
@@ -71,8 +72,7 @@ def evaluate(
     if dataset in CAVEATS:
         results.print(CAVEATS[dataset])
     if json:
-        content = {"version": JSON_VERSION} | msgspec.to_builtins(summary)
-        write_bytes(json, msgspec.json.format(msgspec.json.encode(content)))
+        write_scores(json, summary)
     if report:
         results.print(f"Report: {report}")
 

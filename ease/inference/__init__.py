@@ -11,6 +11,7 @@ from ease.geometry.storeys import storey_of_points
 from ease.geometry.voxels import bounds
 from ease.inference.candidates import Candidates
 from ease.inference.exclusive import exclusive_candidates
+from ease.inference.parts import put_together, storeys
 from ease.inference.ranked import ranked_candidates
 from ease.model.outputs import NetworkOutput
 from ease.model_file import Model
@@ -26,40 +27,27 @@ def find_instances(
     superpoint: np.ndarray | None = None,
     watch: Callable[[NetworkRun], None] | None = None,
 ) -> Instances:
-    """Every candidate object, best first, as benchmarks score them. They may overlap."""
-    if not len(cloud):
-        return Instances.from_lists([], [], [])
-    sample, output = run_network(model, cloud, superpoint)
-    if watch:
-        watch((sample, output))
-    return choose_candidates(model, sample, output).on_points(model.settings.inference.min_points)
+    """Every candidate object, best first, as benchmarks score them. They may overlap.
+
+    `watch` sees the network's run, if the cloud went through it in one piece.
+    """
+    objects: list[tuple[np.ndarray, int, float]] = []
+    for rows, storey in storeys(cloud, model.settings):
+        own_superpoint = None if superpoint is None else np.resize(superpoint[rows], len(storey))
+        run = run_network(model, storey, own_superpoint)
+        if watch and storey is cloud:
+            watch(run)
+        found = choose_candidates(model, *run).on_points(model.settings.inference.min_points)
+        members = (rows[points[points < len(rows)]] for points in found)
+        objects += zip(members, found.classes, found.scores, strict=True)
+    best = sorted((each for each in objects if len(each[0])), key=lambda each: -each[2])
+    return Instances.from_lists([b[0] for b in best], [b[1] for b in best], [b[2] for b in best])
 
 
 def segment(model: Model, cloud: PointCloud) -> Segmentation:
     """The objects that a person would accept: confident, whole, and one to a point."""
-    instance = np.full(len(cloud), BACKGROUND, np.int32)
-    classes, scores = np.empty(0, np.int32), np.empty(0, np.float32)
-    for rows, storey in _storeys(cloud, model.settings):
-        found = _segment_storey(model, storey)
-        own = found.instance[: len(rows)]
-        instance[rows] = np.where(own < 0, BACKGROUND, own + len(scores))
-        classes, scores = np.append(classes, found.classes), np.append(scores, found.scores)
-    return Segmentation(instance, classes, scores, model.class_names)
-
-
-def _storeys(cloud: PointCloud, settings: Settings) -> Iterator[tuple[np.ndarray, PointCloud]]:
-    least_height = settings.inference.storey_height if settings.input.upright else 0
-    storey = storey_of_points(cloud.xyz, least_height) if least_height and len(cloud) else None
-    if storey is None or not storey.any():
-        yield from [(np.arange(len(cloud)), cloud)] if len(cloud) else []
-        return
-    # One more point, at the cloud's corner, keeps every storey on the whole cloud's voxel grid.
-    corner = bounds(cloud.xyz)[0]
-    for index in np.unique(storey):
-        rows = np.flatnonzero(storey == index)
-        part = cloud.take(np.append(rows, rows[0]))
-        part.xyz[-1] = corner
-        yield rows, part
+    parts = ((rows, _segment_storey(model, part)) for rows, part in storeys(cloud, model.settings))
+    return put_together(parts, len(cloud), model.class_names)
 
 
 def _segment_storey(model: Model, cloud: PointCloud) -> Segmentation:
@@ -87,12 +75,13 @@ def edge_probability(model: Model, cloud: PointCloud) -> np.ndarray:
     """float32 per point."""
     if not model.settings.network.edge_head:
         raise EaseError("This model has no edge head; use one trained with network.edge_head=true.")
-    if not len(cloud):
-        return np.empty(0, np.float32)
-    sample = cloud_sample(cloud, model.settings, device=model.device)
-    logits = model.network.encode([sample])[0].edge_logits
-    assert logits is not None
-    return logits.sigmoid()[sample.voxel_of_point].cpu().numpy()
+    edge = np.empty(len(cloud), np.float32)
+    for rows, storey in storeys(cloud, model.settings):
+        sample = cloud_sample(storey, model.settings, device=model.device)
+        logits = model.network.encode([sample])[0].edge_logits
+        assert logits is not None
+        edge[rows] = logits.sigmoid()[sample.voxel_of_point[: len(rows)]].cpu().numpy()
+    return edge
 
 
 @torch.inference_mode()

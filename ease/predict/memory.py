@@ -10,10 +10,11 @@ import numpy as np
 from ease.errors import EaseError
 from ease.geometry.runs import run_starts
 from ease.geometry.sketch import Sketch
+from ease.inference.parts import put_together
 from ease.predict import grid
-from ease.predict.tiles import plan_tiles
+from ease.predict.tiles import Tile, plan_tiles
 from ease.predict.windows import WindowModel
-from ease.types import BACKGROUND, PointCloud, Segmentation
+from ease.types import PointCloud, Segmentation
 
 DIRECT_POINTS = 4_000_000  # more than this reach the model as one point for each voxel
 PIECE_POINTS = 1_000_000
@@ -43,19 +44,17 @@ def segment_directly(cloud: PointCloud, model: WindowModel) -> Segmentation | No
     tiles = plan_tiles(cells, model.tile_voxels, model.min_voxels)
     if not all(tile.in_core(cells).all() for tile in tiles):
         return None
-    instance = np.full(len(cloud), BACKGROUND, np.int32)
-    classes, scores = np.empty(0, np.int32), np.empty(0, np.float32)
-    for tile in tiles:
+
+    def segment(tile: Tile) -> tuple[np.ndarray, Segmentation]:
         everything = len(tile.window) == len(cells.keys)
         inside = (
             keys != grid.OUTSIDE
             if everything
             else np.isin(grid.cell_keys(keys), cells.keys[tile.window])
         )
-        found = model.segment(_part(cloud, inside))
-        instance[inside] = np.where(found.instance < 0, BACKGROUND, found.instance + len(scores))
-        classes, scores = np.append(classes, found.classes), np.append(scores, found.scores)
-    return Segmentation(instance, classes, scores, model.class_names)
+        return np.flatnonzero(inside), model.segment(_part(cloud, inside))
+
+    return put_together(map(segment, tiles), len(cloud), model.class_names)
 
 
 def _part(cloud: PointCloud, inside: np.ndarray) -> PointCloud:

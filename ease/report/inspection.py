@@ -9,6 +9,7 @@ from ease.evaluate import ScoredScene
 from ease.geometry.voxels import voxelise
 from ease.inference import run_network
 from ease.inference.candidates import point_units
+from ease.inference.parts import storeys
 from ease.settings import Settings
 from ease.types import BACKGROUND, Scene
 
@@ -17,7 +18,7 @@ LEAST_IOU = 0.25
 
 @dataclass(frozen=True)
 class Inspection:
-    scene: Scene  # of one that is scored in tiles, only the middle
+    scene: Scene  # of one that is scored in tiles or storeys, only one window
     features: np.ndarray  # [queries, width]
     chances: np.ndarray  # [queries, the model's classes + 1], "no object" last
     true_classes: np.ndarray  # [queries]: of the object that each one found, or BACKGROUND
@@ -61,6 +62,7 @@ def classes_under_masks(masks: np.ndarray, unit_of_point: np.ndarray, scene: Sce
 
 
 def _middle_window(scene: Scene, settings: Settings) -> Scene:
+    scene = scene.take(max((rows for rows, _ in storeys(scene.cloud, settings)), key=len))
     voxels = voxelise(scene.cloud.xyz, settings.input.voxel_size)
     across = voxels.coords[:, :2]
     nearest = np.argsort(np.abs(across - np.median(across, axis=0)).max(1), kind="stable")
