@@ -1,21 +1,18 @@
 """Running a model on one window of finite points that fits in memory."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 import numpy as np
 import torch
 
 from ease.data.sample import Sample, cloud_sample
 from ease.errors import EaseError
-from ease.geometry.storeys import storey_of_points
-from ease.geometry.voxels import bounds
 from ease.inference.candidates import Candidates
 from ease.inference.exclusive import exclusive_candidates
 from ease.inference.parts import put_together, storeys
 from ease.inference.ranked import ranked_candidates
 from ease.model.outputs import NetworkOutput
 from ease.model_file import Model
-from ease.settings import Settings
 from ease.types import BACKGROUND, Instances, PointCloud, Segmentation
 
 NetworkRun = tuple[Sample, NetworkOutput]
