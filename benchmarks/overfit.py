@@ -24,7 +24,7 @@ from ease.progress import SILENT
 from ease.training.checkpoint import Checkpoint, RunState
 from ease.training.loop import Trainer
 from ease.training.start import starting_model
-from ease_cli.memory import keep_freed_memory
+from ease_cli.process import keep_freed_memory
 from tests import raw_downloads
 
 FULL = {

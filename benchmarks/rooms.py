@@ -23,12 +23,12 @@ def dense_room(
     neighbours = nearest_neighbours(xyz)
     normals = point_normals(xyz, neighbours)
     spacing = np.linalg.norm(xyz[neighbours[:, 3]] - xyz, axis=1, keepdims=True)
-    rows = np.sort(rng.integers(len(xyz), size=int(voxels * points_per_voxel * 4)))
+    rows = np.sort(rng.integers(len(xyz), size=int(voxels * points_per_voxel * 6)))
     step = rng.uniform(-0.7, 0.7, (len(rows), 3)) * spacing[rows]
     step -= normals[rows] * (step * normals[rows]).sum(1, keepdims=True)
     spread = (xyz[rows] + step).astype(np.float32)
-    for _ in range(4):
-        spread *= (voxels / len(voxelise(spread, VOXEL_SIZE))) ** 0.5
+    for _ in range(10):
+        spread *= (voxels / len(voxelise(spread, VOXEL_SIZE))) ** 0.7
     # One point in each voxel keeps the surfaces closed; the others fall at random.
     first = voxelise(spread, VOXEL_SIZE).first_point
     kept = np.append(first, rng.integers(len(rows), size=int(voxels * (points_per_voxel - 1))))

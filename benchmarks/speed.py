@@ -12,7 +12,7 @@ from importlib import import_module
 from multiprocessing import get_context
 
 from benchmarks.timing import Row
-from ease_cli.memory import keep_freed_memory
+from ease_cli.process import keep_freed_memory
 
 GROUPS = dict.fromkeys(("unet", "res16", "api", "training", "edges", "peak"), "library")
 GROUPS |= dict.fromkeys(("small", "first", "large"), "commands")

@@ -16,7 +16,7 @@ from ease_cli import (
     train,
 )
 from ease_cli.console import show_error
-from ease_cli.memory import keep_freed_memory
+from ease_cli.process import keep_freed_memory, wait_briefly_for_threads
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, add_completion=False)
 app.command(epilog=predict.EXAMPLE)(predict.predict)
@@ -36,6 +36,7 @@ def ease() -> None:
 
 def main() -> None:
     keep_freed_memory()
+    wait_briefly_for_threads()
     try:
         app()
     except (EaseError, OSError) as error:

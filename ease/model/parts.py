@@ -11,6 +11,8 @@ from torch.nn import functional
 
 from ease.settings import Transformer
 
+_QUERY_BLOCK = 32
+
 
 def mlp(*widths: int) -> nn.Sequential:
     layers: list[nn.Module] = []
@@ -67,9 +69,36 @@ def attend(
     query: Tensor, key: Tensor, value: Tensor, heads: int, visible: Tensor | None = None
 ) -> Tensor:
     """Fused multi-head attention on [rows, width] tensors."""
+    if (
+        visible is not None
+        and len(query) > 2 * _QUERY_BLOCK
+        and query.is_cpu
+        and not query.requires_grad
+    ):
+        return _attend_in_blocks(query, key, value, heads, visible)
     query, key, value = (split_heads(rows, heads)[None] for rows in (query, key, value))
     mixed = functional.scaled_dot_product_attention(query, key, value, visible)
     return mixed[0].transpose(0, 1).flatten(1)
+
+
+def _attend_in_blocks(
+    query: Tensor, key: Tensor, value: Tensor, heads: int, visible: Tensor
+) -> Tensor:
+    """The same result for less work, where each query sees a small part of a large scene.
+
+    Keys are in Morton order, so queries whose first keys are close see nearly the same ones.
+    """
+    seen, mixed = visible.numpy(), torch.empty_like(query)
+    order = np.argsort(seen.argmax(1), kind="stable")
+    for block in np.array_split(order, len(query) // _QUERY_BLOCK):
+        block_seen = seen[block]
+        columns = np.flatnonzero(block_seen.any(0))
+        rows, used = torch.from_numpy(block), torch.from_numpy(columns)
+        keys, values = key.index_select(0, used), value.index_select(0, used)
+        mixed[rows] = attend(
+            query[rows], keys, values, heads, torch.from_numpy(block_seen.take(columns, 1))
+        )
+    return mixed
 
 
 def rotate(rows: Tensor, turns: Tensor) -> Tensor:

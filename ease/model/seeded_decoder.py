@@ -7,6 +7,7 @@ roughly right as soon as the votes are, long before attention has learned anythi
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from ease.model.grouping import group_voxels
 from ease.model.outputs import NetworkOutput, Prediction, SceneFeatures, Seeds
@@ -152,25 +153,27 @@ class Decoder(nn.Module):
     def _look(self, mask_code: Tensor, centres: Tensor, traits: Tensor) -> tuple[Tensor, Tensor]:
         """Each query's centre moved to the mean vote under its mask, and the keys it may see."""
         logits = self._mask_logits(mask_code, centres, traits)
-        inside = logits.sigmoid().sub_(0.2).relu_()
+        visible = visible_keys(logits, self.settings.attention_threshold)
+        inside = logits.sigmoid_().sub_(0.2).relu_()
         with torch.autocast(logits.device.type, enabled=False):
-            centres = (inside @ traits[:, _VOTE] + centres / 10) / (inside.sum(1, True) + 0.1)
-        return centres, visible_keys(logits, self.settings.attention_threshold)
+            sums = (functional.pad(traits[:, _VOTE], (0, 1), value=1).T @ inside.T).T
+        return (sums[:, :3] + centres / 10) / (sums[:, 3:] + 0.1), visible
 
     def _mask_logits(self, mask_code: Tensor, centres: Tensor, traits: Tensor) -> Tensor:
         features, places = traits.split([self.settings.mask_width, 6], 1)
         wanted, bias, shift, spread = mask_code.split([self.settings.mask_width, 1, 3, 6], 1)
         weights = (self.spread_start + 4 * (spread / 4).tanh()).exp()
         centres = (centres + shift / 4).repeat(1, 2)
+        constant, ones = (
+            1 + (weights * centres**2).sum(1, keepdim=True),
+            torch.ones_like(places[:, :1]),
+        )
         with torch.autocast(traits.device.type, enabled=False):
-            # The weighted squared distance, expanded so that it is one matrix product.
-            distance = torch.addmm(
-                1 + (weights * centres**2).sum(1, keepdim=True),
-                torch.cat([weights, -2 * weights * centres], 1),
-                torch.cat([places**2, places], 1).T,
-            )
-            likeness = torch.addmm(bias + 2, wanted, features.T)
-        return likeness.sub_(distance.clamp_(min=0.5).log_(), alpha=3)
+            # One plus the weighted squared distance, expanded so that it is one matrix product.
+            terms = torch.cat([weights, -2 * weights * centres, constant], 1)
+            distance = terms @ torch.cat([places**2, places, ones], 1).T
+            likeness = torch.cat([wanted, bias + 2], 1), torch.cat([features, ones], 1).T
+            return distance.clamp_(min=0.5).log_().addmm_(*likeness, beta=-3)
 
     def _turns(self, position: Tensor) -> Tensor:
         angles = (position[:, :, None] * self.frequencies).sum(1)

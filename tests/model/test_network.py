@@ -11,7 +11,7 @@ from ease.data.sample import cloud_sample, scene_sample
 from ease.errors import EaseError
 from ease.inference import find_instances, segment
 from ease.losses import loss_terms
-from ease.model.parts import farthest_points, rotate, visible_keys
+from ease.model.parts import attend, farthest_points, rotate, visible_keys
 from ease.model.prior import SemanticPrior
 from ease.model.surface import surface_features
 from ease.model_file import Model, load_model, save_model
@@ -111,6 +111,14 @@ def test_rotary_products_depend_only_on_the_offset():
         return rotate(query, turns[0]) @ rotate(key, turns[1]).T
 
     torch.testing.assert_close(product(0), product(angles[2]))
+
+
+def test_attention_in_blocks_equals_attention_at_once():
+    torch.manual_seed(0)
+    query, key, value = torch.randn(150, 16), torch.randn(400, 16), torch.randn(400, 16)
+    visible = visible_keys(9 - (torch.randint(-40, 400, (150, 1)) - torch.arange(400.0)).abs(), 0.5)
+    at_once = attend(query.clone().requires_grad_(), key, value, 2, visible)
+    torch.testing.assert_close(attend(query, key, value, 2, visible), at_once)
 
 
 def test_a_query_with_an_empty_mask_sees_everything():
