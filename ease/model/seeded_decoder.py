@@ -106,7 +106,8 @@ class Decoder(nn.Module):
             traits[-1] = 0
             traits[-1, _VOTE] = _OUT_OF_REACH  # the last group is the plain background
 
-        layers, prior_logits = [], None
+        layers: list[Prediction] = []
+        prior_logits = None
         for layer in [*self.layers, None]:
             mask_code = self.mask_head(queries).float()
             wanted = self.training or layer is None

@@ -25,7 +25,7 @@ class Plan:
 def _share_threads() -> int:
     """Make numba use as many threads as torch, so that one setting rules both."""
     wanted = torch.get_num_threads()
-    threads = min(wanted, numba.config.NUMBA_NUM_THREADS)
+    threads = min(wanted, numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
     numba.set_num_threads(threads)
     if torch.get_num_threads() != wanted:  # numba resets the shared OpenMP pool when it starts
         torch.set_num_threads(wanted)

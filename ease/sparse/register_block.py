@@ -10,15 +10,17 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils, codegen, config
-from numba.extending import intrinsic
+
+# Callers leave out an intrinsic's first argument, which its type would demand.
+intrinsic: Any = extending.intrinsic
 
 _MOST_VECTORS = 3
 
 
 def _cpu_features() -> list[str]:
-    features = config.CPU_FEATURES
+    features = config.CPU_FEATURES  # type: ignore[attr-defined]
     return (codegen.get_host_cpu_features() if features is None else features).split(",")
 
 

@@ -62,7 +62,8 @@ class Optimiser:
         self.settings = settings
         self.parameters = dict(network.named_parameters())
         rate, decay = settings.learning_rate, settings.weight_decay
-        hidden, rest = [], []
+        hidden: list[nn.Parameter] = []
+        rest: list[nn.Parameter] = []
         for parameter in self.parameters.values():
             wide = parameter.dim() == 2 and min(parameter.shape) >= _LEAST_SIDE
             (hidden if wide and settings.optimiser == "muon" else rest).append(parameter)
