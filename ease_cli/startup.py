@@ -21,9 +21,17 @@ def quick_imports() -> Iterator[None]:
     finally:
         gc.freeze()
         gc.enable()
-        atexit.register(gc.freeze)
+        atexit.register(_skip_last_collection)
     if "numba" in sys.modules:
         _announce_compiling()
+
+
+def _skip_last_collection() -> None:
+    # Torch's optimisers import Triton, which prints a page about leaks unless it is collected.
+    if "triton" in sys.modules:
+        gc.unfreeze()
+    else:
+        gc.freeze()
 
 
 @cache

@@ -33,3 +33,11 @@ def test_compiling_for_workers_is_announced_once(ease, tmp_path):
     command = [sys.executable, "-m", "ease_cli", *words.split()]
     done = subprocess.run(command, env=environment, capture_output=True, text=True, check=True)
     assert done.stderr.count(startup.COMPILING) == 1
+
+
+def test_triton_is_collected_at_exit_and_so_reports_no_leaks():
+    pytest.importorskip("triton")
+    script = "from ease_cli.startup import quick_imports\nwith quick_imports(): import triton"
+    root = Path(__file__).parents[1]
+    done = subprocess.run([sys.executable, "-c", script], cwd=root, capture_output=True, check=True)
+    assert done.stderr == b""
