@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from ease_cli.console import TerminalProgress, results
+from ease_cli.console import TerminalProgress, messages, results
 from ease_cli.options import DEFAULT_DATA, Data, Device
 from ease_cli.startup import quick_imports
 
@@ -42,7 +42,12 @@ def train(
     request = training.Request(
         fold, recipe, assignments or (), init, out, max_steps, max_minutes, resume, device
     )
-    model, state = training.train(Dataset.open(data, dataset), request, TerminalProgress())
+    try:
+        model, state = training.train(Dataset.open(data, dataset), request, TerminalProgress())
+    except KeyboardInterrupt:
+        if is_first_process():
+            messages.print("Stopped. The same command with --resume continues from the last save.")
+        raise
     if is_first_process():
         skipped = f", {state.skipped} skipped as not finite" if state.skipped else ""
         results.print(f"Trained {state.steps} steps in {state.seconds / 60:.1f} minutes{skipped}.")

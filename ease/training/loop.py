@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import closing, nullcontext
 from pathlib import Path
 from time import monotonic
 
@@ -48,7 +49,7 @@ class Trainer:
         started, saved_at, validated_at = monotonic() - state.seconds, state.seconds, state.seconds
         recent: list[dict[str, float]] = []
         status = ""
-        with progress.task("Training", 1) as task:
+        with closing(log) if log else nullcontext(), progress.task("Training", 1) as task:
             task.advance(state.fraction())
             while (before := state.fraction()) < 1:
                 recent.append(self.step(batches))
@@ -72,8 +73,6 @@ class Trainer:
                     saved_at = state.seconds
                     self.save(folder)
                 task.advance(state.fraction() - before, status)
-        if log:
-            log.close()
 
     def step(self, batches: Iterator[list[Sample]]) -> dict[str, float]:
         """One update. Returns its losses, or nothing if they were not finite and it was skipped."""

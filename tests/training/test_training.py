@@ -3,6 +3,7 @@ import json
 import subprocess
 import sys
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -115,6 +116,14 @@ def test_a_run_is_never_overwritten_or_resumed_with_other_settings(ease, tmp_pat
     Path("settings.json").write_text("mine")
     assert "would replace" in ease(*train_words(), "--out", ".", ok=False).stderr
     assert "Trained 4 steps" in ease(*train_words(steps=4), "--resume").stdout
+
+
+def test_ctrl_c_says_how_to_continue(ease, tmp_path, monkeypatch):
+    prepare(ease, tmp_path)
+    monkeypatch.setattr(loop.Trainer, "step", Mock(side_effect=KeyboardInterrupt))
+    stopped = ease(*train_words(), ok=False)
+    assert stopped.status == 130
+    assert "--resume" in stopped.stderr
 
 
 def test_the_schedule_is_fitted_to_a_time_limit(ease, tmp_path, monkeypatch):
