@@ -1,3 +1,4 @@
+import gc
 import os
 import sys
 from pathlib import Path
@@ -37,6 +38,7 @@ def ease(tmp_path, monkeypatch, capsys):
         monkeypatch.setattr(sys, "argv", ["ease", *map(str, words)])
         with pytest.raises(SystemExit) as stop:
             main()
+        gc.unfreeze()  # a command expects to exit, and would leave its garbage here for good
         stdout, stderr = capsys.readouterr()
         outcome = Outcome(stop.value.code or 0, stdout, stderr.replace(COMPILING + "\n", ""))
         assert (outcome.status == 0) == ok, outcome

@@ -7,8 +7,9 @@ such object becomes an inert `Placeholder`, and tensors are read only when they 
 import pickle
 import zlib
 from collections import OrderedDict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile, ZipFile
@@ -61,6 +62,12 @@ class _Unpickler(pickle.Unpickler):
         return storage
 
 
+def _tensor(entry: Placeholder, storage: Callable[[str], bytearray]) -> Tensor:
+    (_, kind, key, *_), offset, shape, strides, *_ = entry.arguments
+    numbers = torch.frombuffer(storage(key), dtype=_NUMBER_TYPES[kind.__name__])
+    return numbers.as_strided(shape, strides, offset)
+
+
 class TorchFile:
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -75,13 +82,12 @@ class TorchFile:
     def tensors(self, entries: dict[str, Any]) -> dict[str, Tensor]:
         """The values of these parts of `content`."""
         with self._opened() as archive:
-            return {name: self._tensor(archive, entry) for name, entry in entries.items()}
 
-    def _tensor(self, archive: ZipFile, entry: Placeholder) -> Tensor:
-        (_, kind, key, *_), offset, shape, strides, *_ = entry.arguments
-        content = bytearray(archive.read(f"{self._folder}/{key}"))
-        numbers = torch.frombuffer(content, dtype=_NUMBER_TYPES[kind.__name__])
-        return numbers.as_strided(shape, strides, offset)
+            @cache  # many tensors may be views of one storage
+            def storage(key: str) -> bytearray:
+                return bytearray(archive.read(f"{self._folder}/{key}"))
+
+            return {name: _tensor(entry, storage) for name, entry in entries.items()}
 
     @contextmanager
     def _opened(self) -> Iterator[ZipFile]:

@@ -41,11 +41,11 @@ def join_pieces(pieces: Pieces, groups: Groups, sizes: np.ndarray, join_below: f
     joined = _join_across_faint_borders(piece, evidence.argmax(1), groups, join_below)
     objects = int(joined.max(initial=-1)) + 1
     evidence = _sums(evidence, joined, objects)
-    scored, scored_size = joined[: len(pieces.scores)], size[: len(pieces.scores)]
-    mask_score = np.bincount(scored, pieces.scores * scored_size, objects) / np.bincount(
-        scored, scored_size, objects
-    ).clip(1)
-    scores = mask_score * np.sqrt(evidence.max(1) / np.bincount(joined, size, objects).clip(1))
+    # A piece's score is about its share of its object, so the scores of an object's pieces add up.
+    piece_doubt = np.log1p(-pieces.scores.clip(max=0.999))
+    doubt = np.bincount(joined[: len(piece_doubt)], piece_doubt, objects)
+    class_chance = evidence.max(1) / np.bincount(joined, size, objects).clip(1)
+    scores = -np.expm1(doubt) * np.sqrt(class_chance)
 
     order = np.argsort(-scores, kind="stable")[: np.count_nonzero(scores > 0)]
     rank = np.full(objects, BACKGROUND, np.int32)

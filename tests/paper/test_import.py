@@ -155,3 +155,11 @@ def test_tensors_are_read_as_torch_reads_them_and_nothing_pickled_runs(tmp_path)
     file = TorchFile(tmp_path / "f.pt")
     torch.testing.assert_close(file.tensors(file.content["tensors"]), tensors)
     assert not (tmp_path / "ran").exists()
+
+
+def test_a_storage_that_tensors_share_is_read_once(tmp_path):
+    numbers = torch.arange(10.0)
+    torch.save({"first": numbers[:5], "second": numbers[5:]}, tmp_path / "f.pt")
+    file = TorchFile(tmp_path / "f.pt")
+    first, second = file.tensors(file.content).values()
+    assert second.data_ptr() - first.data_ptr() == 5 * 4
