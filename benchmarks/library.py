@@ -109,9 +109,10 @@ def training() -> Iterator[Row]:
             batches = Batches(dataset, dataset.scenes("train"), model.settings)
             trainer = Trainer(Checkpoint(model, {}, RunState(1000, None)), CPU, ALONE)
             batch = batches[0]
+            stream = batches.stream(0, 0, CPU)  # the same batch, made anew for each step
 
-            def step(trainer: Trainer = trainer, batches: Batches = batches) -> None:
-                trainer.step(iter([batches[0]]))
+            def step(trainer: Trainer = trainer, stream: Iterator = stream) -> None:
+                trainer.step(stream)
 
             def forward(model: Model = model, batch: list = batch) -> None:
                 with torch.inference_mode():

@@ -29,7 +29,7 @@ from tests import raw_downloads
 
 FULL = {
     "scannet": ["train.steps=200", "train.learning_rate=3e-4", "train.clip=10"],
-    "s3dis": ["train.steps=250", "train.learning_rate=1e-3", "train.clip=10"],
+    "s3dis": ["train.steps=250", "train.learning_rate=1e-3", "train.clip=10", "loss.no_object=0.5"],
 }
 _NARROW = ["network.decoder.width=32", "network.decoder.heads=2", "network.decoder.hidden=64"]
 NARROW = {

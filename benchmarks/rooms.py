@@ -31,6 +31,7 @@ def dense_room(
         spread *= (voxels / len(voxelise(spread, VOXEL_SIZE))) ** 0.7
     # One point in each voxel keeps the surfaces closed; the others fall at random.
     first = voxelise(spread, VOXEL_SIZE).first_point
-    kept = np.append(first, rng.integers(len(rows), size=int(voxels * (points_per_voxel - 1))))
+    others = rng.integers(len(rows), size=int(voxels * (points_per_voxel - 1)))
+    kept = np.concatenate([first, others, spread.argmin(0)])  # the last three anchor the grid
     scene = scene.take(rows[kept])
     return replace(scene, cloud=replace(scene.cloud, xyz=spread[kept]))
