@@ -8,7 +8,6 @@ from typing import Self
 import numpy as np
 from msgspec.structs import replace as restamp
 
-from ease.cores import map_ahead
 from ease.geometry.frame import Frame
 from ease.geometry.guess import guess_setting
 from ease.io import Chunk, CloudFile, copy_writer, find_frame, open_cloud
@@ -95,7 +94,8 @@ class Job:
             progress.task(f"Writing {self.out.name}", source.count) as task,
             copy_writer(source, self.out, SEGMENT_FIELDS, stamp=stamp, progress=progress) as writer,
         ):
-            for chunk, found in map_ahead(lambda chunk: (chunk, label(chunk)), source.chunks()):
+            for chunk in source.chunks():
+                found = label(chunk)
                 values = found.instance, found.point_classes, found.point_scores
                 writer.write(chunk, dict(zip(SEGMENT_FIELDS, values, strict=True)))
                 if table is not None:

@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 
-from ease.cores import map_ahead
 from ease.geometry.runs import run_starts
 from ease.geometry.voxels import group_mean
 from ease.predict import grid
@@ -66,8 +65,9 @@ def build_store(pieces: Iterable[PointCloud], voxel_size: float, folder: Path) -
     folder.mkdir(parents=True)
     runs: list[_Run] = []
     marks, has_colour, has_normals = [np.empty(0, np.int64)], False, False
-    for piece, (keys, values) in map_ahead(lambda p: (p, _piece_voxels(p, voxel_size)), pieces):
+    for piece in pieces:
         has_colour, has_normals = piece.rgb is not None, piece.normals is not None
+        keys, values = _piece_voxels(piece, voxel_size)
         if len(keys):
             runs.append(_Run(folder / f"run{len(runs)}", values.shape[1]))
             runs[-1].write(keys, values)
