@@ -16,6 +16,12 @@ ROOM = Path(__file__).resolve().parents[1] / "examples" / "room.ply"
 EASE = (sys.executable, "-m", "ease_cli")
 IMPORT_TORCH = "import torch", (sys.executable, "-c", "import torch")
 IMPORT_NUMPY = "import numpy", (sys.executable, "-c", "import numpy")
+# Run apart, because every command's peak memory would otherwise include this process's torch.
+WRITE_CHECKPOINT = """
+import torch
+from tests.paper.published import ease_state
+torch.save({"model": ease_state(6)}, "published.pth")
+"""
 
 
 def _beside(floor: tuple[str, tuple], lines: dict[str, str], turns: int = 2) -> Iterator[Row]:
@@ -38,11 +44,13 @@ def small() -> Iterator[Row]:
             write_cloud(Path(f"scans/{seed}.ply"), scene.cloud, {"object": scene.instance})
         prepare = "prepare own --source scans --instance-field object"
         run_process(*EASE, *prepare.split())
+        run_process(sys.executable, "-c", WRITE_CHECKPOINT, PYTHONPATH=str(ROOM.parents[1]))
         with_torch = {
             "ease predict, the example room": "predict room.ply -o out.ply --table",
             "ease edges --model, the same": "edges room.ply -o edges.ply --model indoor",
             "ease eval, 2 rooms": "eval --dataset own --model indoor",
             "ease train, 10 steps": "train --dataset own --max-steps 10 --out fresh",
+            "ease import, the ScanNet network": "import published.pth -o fresh/model.safetensors",
         }
         yield from _beside(IMPORT_TORCH, with_torch, turns=3)
         without = {
