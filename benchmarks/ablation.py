@@ -10,8 +10,8 @@ import argparse
 from pathlib import Path
 
 from ease.datasets.store import Dataset
-from ease.evaluate import evaluate
-from ease.training import Request, train
+from ease.evaluation.scoring import evaluate
+from ease.training.run import Request, train
 from ease_cli.process import keep_freed_memory
 
 VARIANTS = {

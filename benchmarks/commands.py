@@ -19,7 +19,7 @@ IMPORT_NUMPY = "import numpy", (sys.executable, "-c", "import numpy")
 # Run apart, because every command's peak memory would otherwise include this process's torch.
 WRITE_CHECKPOINT = """
 import torch
-from tests.paper.published import ease_state
+from standins.published import ease_state
 torch.save({"model": ease_state(6)}, "published.pth")
 """
 

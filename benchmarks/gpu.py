@@ -24,27 +24,27 @@ from rooms import VOXEL_SIZE, dense_room
 from timing import best_times
 from torch import Tensor
 
-from ease.data.device_voxels import voxelise_on
-from ease.data.sample import Sample, cloud_sample, scene_sample
+from ease.core.devices import ALONE, choose_device
+from ease.core.errors import EaseError
+from ease.core.progress import SILENT
+from ease.core.types import Scene
 from ease.datasets.jobs import Workers
 from ease.datasets.prepare import prepare_dataset
-from ease.devices import ALONE, choose_device
-from ease.errors import EaseError
 from ease.geometry.edges import edge_labels
 from ease.geometry.superpoints import with_superpoints
 from ease.geometry.voxels import voxelise
-from ease.inference import find_instances
-from ease.model_file import Model
-from ease.progress import SILENT
+from ease.model.device_voxels import voxelise_on
+from ease.model.file import Model
+from ease.model.sample import Sample, cloud_sample, scene_sample
+from ease.predict.window.run import find_instances
 from ease.recipes import load_recipe
 from ease.simulate.indoor import CLASSES
 from ease.sparse.backend import Epilogue, backend_for, load_backend
 from ease.sparse.convolution import convolve
 from ease.sparse.pyramid import Links, build_pyramid
-from ease.training import Request, train
 from ease.training.checkpoint import Checkpoint, RunState
 from ease.training.loop import Trainer
-from ease.types import Scene
+from ease.training.run import Request, train
 
 CPU = torch.device("cpu")
 # Limits on |found - reference| / |reference|. Plain TF32 would give about 3e-4 in one layer.

@@ -15,17 +15,17 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
+from ease.core.types import PointCloud, Segmentation
 from ease.geometry.frame import TURNS
 from ease.geometry.voxels import voxelise
 from ease.io import open_cloud, read_cloud, write_cloud
 from ease.metrics.overlaps import find_overlaps
 from ease.metrics.scoring import Scoring
 from ease.metrics.summary import summarise
-from ease.predict.batch import FileResult, predict_files
-from ease.predict.job import Options
-from ease.predict.memory import segment_cloud
+from ease.predict.files.batch import FileResult, predict_files
+from ease.predict.files.job import Options
 from ease.predict.segmenter import Segmenter
-from ease.types import PointCloud, Segmentation
+from ease.predict.tiling.in_memory import segment_cloud
 
 UNSEEN_SEEDS = 888_000_000
 LEAST_POINTS = {"indoor": 100, "aerial": 10}

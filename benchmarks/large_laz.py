@@ -15,7 +15,7 @@ import numpy as np
 from pyproj import CRS
 
 from benchmarks.timing import run_process
-from ease.files import atomic_path
+from ease.core.files import atomic_path
 from ease.simulate.aerial import simulate
 
 PLOT_METRES = 48

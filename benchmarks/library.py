@@ -11,22 +11,22 @@ from scipy.spatial import KDTree
 
 from benchmarks.rooms import VOXEL_SIZE, dense_room
 from benchmarks.timing import Row, compare
-from ease.data.loader import Batches
+from ease.core.devices import ALONE
+from ease.core.progress import SILENT
 from ease.datasets.jobs import Workers
 from ease.datasets.prepare import prepare_dataset
-from ease.devices import ALONE
 from ease.geometry.edges import edge_labels
 from ease.geometry.voxels import voxelise
 from ease.model.backbones import build_backbone
+from ease.model.file import Model
 from ease.model.precision import mixed_precision
-from ease.model_file import Model
 from ease.predict.segmenter import Segmenter
-from ease.progress import SILENT
 from ease.recipes import load_recipe
 from ease.sparse.convolution import convolve
 from ease.sparse.pyramid import Level, build_pyramid
 from ease.sparse.register_block import ROWS, WIDEST, multiply_pairs
 from ease.training.checkpoint import Checkpoint, RunState
+from ease.training.loader import Batches
 from ease.training.loop import Trainer
 from ease.training.start import starting_model
 

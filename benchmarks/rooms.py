@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from ease.core.types import Scene
 from ease.geometry.neighbours import nearest_neighbours
 from ease.geometry.normals import point_normals
 from ease.geometry.voxels import voxelise
 from ease.simulate.indoor import simulate
-from ease.types import Scene
 
 VOXEL_SIZE = 0.02
 

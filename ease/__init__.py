@@ -3,18 +3,18 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from ease.errors import EaseError
+from ease.core.errors import EaseError
 
 if TYPE_CHECKING:
+    from ease.core.types import PointCloud, Segmentation
     from ease.io import read_cloud
     from ease.predict.segmenter import Segmenter
-    from ease.types import PointCloud, Segmentation
 
 __all__ = ["EaseError", "PointCloud", "Segmentation", "Segmenter", "read_cloud"]
 
 _HOMES = {
-    "PointCloud": "ease.types",
-    "Segmentation": "ease.types",
+    "PointCloud": "ease.core.types",
+    "Segmentation": "ease.core.types",
     "Segmenter": "ease.predict.segmenter",
     "read_cloud": "ease.io",
 }

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import rich.progress
 from rich.console import Console
 
-from ease.progress import Progress, Task
+from ease.core.progress import Progress, Task
 
 # No markup or emoji codes, so that users' file and class names stay text.
 results = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)

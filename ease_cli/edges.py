@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from ease.errors import EaseError
+from ease.core.errors import EaseError
 from ease_cli import label_options as labels
 from ease_cli import options
 from ease_cli.console import TerminalProgress, results
@@ -58,12 +58,12 @@ def edges(
         )
     if model:
         with quick_imports():
-            from ease.edge_maps.predicted import write_predicted_edges
-            from ease.model_file import load_model
+            from ease.model.file import load_model
+            from ease.predict.edge_maps.predicted import write_predicted_edges
 
         edge = write_predicted_edges(cloud, out, load_model(model, device), up, units, progress)
     else:
-        from ease.edge_maps.pseudo import write_pseudo_edges
+        from ease.predict.edge_maps.pseudo import write_pseudo_edges
 
         fields = labels.label_fields(
             instance_field, class_field, background, unscored, ids_per_class

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from ease.errors import EaseError
+from ease.core.errors import EaseError
 from ease_cli.console import TerminalProgress, results
 from ease_cli.options import DEFAULT_DATA, Data
 

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from rich.table import Table
 
-from ease.errors import EaseError
+from ease.core.errors import EaseError
 from ease_cli.console import TerminalProgress, results
 from ease_cli.options import DEFAULT_DATA, Data, Device
 from ease_cli.startup import quick_imports
@@ -49,18 +49,18 @@ def evaluate(
         raise EaseError("--json and --report name the same file; give each its own.")
 
     with quick_imports():
-        from ease import evaluate as evaluation
+        from ease.core.devices import is_first_process
         from ease.datasets.store import Dataset
-        from ease.devices import is_first_process
+        from ease.evaluation import scoring as evaluation
+        from ease.evaluation.scores_file import check_scores_path, write_scores
         from ease.metrics.published import CAVEATS, PUBLISHED
-        from ease.scores_file import check_scores_path, write_scores
 
     chosen = int(fold) if fold and fold.isdecimal() else fold
     opened, progress = Dataset.open(data, dataset), TerminalProgress()
     if json:
         check_scores_path(json, opened)
     if report:
-        from ease.report import write_report
+        from ease.evaluation.report.write import write_report
 
         models = [model, compare] if compare else [model]
         summary = write_report(report, opened, chosen, models, device, progress)

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from ease.errors import EaseError
+from ease.core.errors import EaseError
 from ease_cli.console import TerminalProgress, results
 from ease_cli.options import DEFAULT_DATA, Data, Device
 from ease_cli.startup import quick_imports
@@ -70,7 +70,7 @@ def export(
             raise EaseError("A submission holds every prediction; give only --model and -o.")
         with quick_imports():
             from ease.datasets.store import Dataset
-            from ease.submit import submit
+            from ease.evaluation.submission import submit
 
         scenes = submit(Dataset.open(data, dataset), out, model, device, TerminalProgress())
         results.print(f"Wrote {out} ({scenes} test scene{'s' * (scenes != 1)}).")

@@ -40,7 +40,7 @@ def import_checkpoint(
     data: Data = DEFAULT_DATA,
 ) -> None:
     """Convert a published checkpoint into a model for predict, eval and train --init."""
-    from ease import importers
+    from ease.importers import convert as importers
 
     given = importers.Preprocessing(data, fold, colour_mean, colour_deviation, voxel_size)
     model = importers.import_checkpoint(checkpoint, out, given, TerminalProgress())

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from ease.errors import EaseError
+from ease.core.errors import EaseError
 from ease_cli import (
     edges,
     embed_texts,

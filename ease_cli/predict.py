@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ease.errors import EaseError
+from ease.core.errors import EaseError
 from ease_cli import options
 from ease_cli.console import TerminalProgress, results, show_error
 from ease_cli.startup import quick_imports
 
 if TYPE_CHECKING:
-    from ease.predict.batch import FileResult
+    from ease.predict.files.batch import FileResult
 
 EXAMPLE = "Example: ease predict scan.ply -o out.ply --table"
 
@@ -42,8 +42,8 @@ def predict(
 ) -> None:
     """Find the objects in point clouds, and write copies with instance, class and score fields."""
     with quick_imports():
-        from ease.predict.batch import predict_files
-        from ease.predict.job import Options
+        from ease.predict.files.batch import predict_files
+        from ease.predict.files.job import Options
 
     written, failures = [], 0
     settings = Options(model, table, up, units, device)

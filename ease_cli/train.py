@@ -35,9 +35,9 @@ def train(
 ) -> None:
     """Train a model on a prepared dataset."""
     with quick_imports():
-        from ease import training
+        from ease.core.devices import is_first_process
         from ease.datasets.store import Dataset
-        from ease.devices import is_first_process
+        from ease.training import run as training
 
     request = training.Request(
         fold, recipe, assignments or (), init, out, max_steps, max_minutes, resume, device

@@ -9,16 +9,16 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
+from ease.core.errors import EaseError
+from ease.core.files import fingerprint
+from ease.core.types import Scene
 from ease.datasets.info import FORMAT_VERSION, DatasetInfo, SceneInfo, Split
 from ease.datasets.jobs import Job, Workers
 from ease.datasets.labels import renumbered
 from ease.datasets.scene_file import read_scene, stored_edge_rule, write_scene
 from ease.datasets.store import INFO_FILE, Dataset
-from ease.errors import EaseError
-from ease.files import fingerprint
 from ease.geometry.edges import EdgeRule
 from ease.geometry.voxels import bounds
-from ease.types import Scene
 
 _SORTED_FROM_POINTS = 2_000_000  # larger training scenes are read a strip at a time
 _RECEIPTS = "receipts"

@@ -5,7 +5,7 @@ from typing import Literal
 import msgspec
 import numpy as np
 
-from ease.errors import EaseError
+from ease.core.errors import EaseError
 from ease.geometry.edges import PAPER_RULE, EdgeRule
 from ease.metrics.scoring import Scoring
 

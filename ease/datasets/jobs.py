@@ -14,11 +14,11 @@ from typing import Generic, TypeVar
 import msgspec
 import numpy as np
 
-from ease.cores import core_count
-from ease.errors import EaseError
-from ease.files import write_bytes
+from ease.core.cores import core_count
+from ease.core.errors import EaseError
+from ease.core.files import write_bytes
+from ease.core.progress import Progress
 from ease.geometry.edges import edge_labels
-from ease.progress import Progress
 
 Result = TypeVar("Result")
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ease.types import UNSCORED, PointCloud, Scene
+from ease.core.types import UNSCORED, PointCloud, Scene
 
 
 def renumbered(ids: np.ndarray) -> np.ndarray:

@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
+from ease.core.errors import EaseError
 from ease.datasets.benchmarks.catalogue import BENCHMARKS, prepare_benchmark
 from ease.datasets.jobs import Workers
 from ease.datasets.own.fields import LabelFields
 from ease.datasets.own.prepare import prepare_own
 from ease.datasets.simulated import DEFAULT_SCENES, SIMULATED, prepare_simulated
 from ease.datasets.store import Dataset, dataset_folder
-from ease.errors import EaseError
 
 _NO_FIELDS = LabelFields("")
 

@@ -11,11 +11,11 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
+from ease.core.errors import EaseError
+from ease.core.files import write_bytes
+from ease.core.types import PointCloud, Scene
 from ease.datasets.info import FORMAT_VERSION
-from ease.errors import EaseError
-from ease.files import write_bytes
 from ease.geometry.edges import EdgeRule, edge_labels
-from ease.types import PointCloud, Scene
 
 _LOADED_TYPES = {
     "normals": np.float32,

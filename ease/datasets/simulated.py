@@ -7,13 +7,13 @@ from types import ModuleType
 
 from msgspec.structs import replace
 
+from ease.core.errors import EaseError
+from ease.core.types import Scene
 from ease.datasets.build import Note, Source, build_dataset
 from ease.datasets.info import DatasetInfo
 from ease.datasets.jobs import Workers
 from ease.datasets.store import Dataset
-from ease.errors import EaseError
 from ease.metrics.scoring import Scoring
-from ease.types import Scene
 
 DEFAULT_SCENES = 1000
 SEED_STRIDE = 1_000_000  # scene i of seed s is simulated from s * SEED_STRIDE + i

@@ -8,11 +8,11 @@ from typing import Self
 import msgspec
 import numpy as np
 
+from ease.core.errors import EaseError
+from ease.core.files import write_bytes
+from ease.core.types import Scene
 from ease.datasets.info import FORMAT_VERSION, DatasetInfo, SceneInfo, Split
 from ease.datasets.scene_file import read_scene, stored_edge_rule
-from ease.errors import EaseError
-from ease.files import write_bytes
-from ease.types import Scene
 
 INFO_FILE = "dataset.json"
 

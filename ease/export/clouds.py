@@ -7,12 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-from ease.errors import EaseError
+from ease.core.errors import EaseError
+from ease.core.types import BACKGROUND
 from ease.export.segmented import Colouring, Segmented
 from ease.export.thinning import point_colours
 from ease.io import Chunk, copy_writer
 from ease.io.table import SEGMENT_FIELDS
-from ease.types import BACKGROUND
 
 _POINTS_IN_MEMORY = 20_000_000
 

@@ -4,12 +4,12 @@ import json
 from collections.abc import Sequence
 from pathlib import Path
 
-from ease.errors import EaseError
+from ease.core.errors import EaseError
+from ease.core.files import write_bytes
+from ease.core.progress import SILENT, Progress
 from ease.export.clouds import write_object_clouds, write_painted
 from ease.export.segmented import Colouring, Segmented
-from ease.files import write_bytes
 from ease.io import SUFFIXES
-from ease.progress import SILENT, Progress
 
 MAX_POINTS = 1_000_000
 TABLE_VERSION = 1

@@ -9,10 +9,10 @@ import pyogrio.raw
 import pyproj
 import shapely
 
-from ease.errors import EaseError
+from ease.core.errors import EaseError
+from ease.core.files import atomic_path
 from ease.export.footprints import find_footprints
 from ease.export.segmented import Segmented
-from ease.files import atomic_path
 
 _LAYER = "objects"
 _FORMATS: dict[str, dict] = {

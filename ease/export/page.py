@@ -8,12 +8,12 @@ from pathlib import Path
 import jinja2
 import numpy as np
 
+from ease.core.files import read_text, write_bytes
 from ease.export.palette import class_colours
 from ease.export.render import OBLIQUE, TOP
 from ease.export.segmented import Colouring, Segmented
 from ease.export.sunlight import point_spacing, sunlight
 from ease.export.thinning import Thinned, thin
-from ease.files import read_text, write_bytes
 
 
 def write_page(

@@ -4,12 +4,12 @@ from pathlib import Path
 
 import numpy as np
 
+from ease.core.files import write_bytes
 from ease.export.figure import Colour, compose, png_bytes
 from ease.export.palette import EDGE, NOTHING, class_colours
 from ease.export.render import OBLIQUE, TOP, render
 from ease.export.segmented import Colouring, Segmented, objects_in_words
 from ease.export.thinning import thin
-from ease.files import write_bytes
 
 _PANEL = (900, 680)
 _MOST_NAMED_INSTANCES = 30

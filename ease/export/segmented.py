@@ -8,13 +8,13 @@ from typing import Literal, Self
 
 import numpy as np
 
-from ease.errors import EaseError
+from ease.core.errors import EaseError
+from ease.core.progress import SILENT, Progress
+from ease.core.types import BACKGROUND
 from ease.export.palette import class_colours, instance_colours
 from ease.geometry.frame import Frame
 from ease.io import Chunk, CloudFile, open_cloud, recorded_frame
 from ease.io.table import InstanceTable, TableBuilder, read_table
-from ease.progress import SILENT, Progress
-from ease.types import BACKGROUND
 
 Colouring = Literal["instance", "class", "photo", "edge"]
 

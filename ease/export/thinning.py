@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ease.errors import EaseError
+from ease.core.errors import EaseError
 from ease.export.palette import edge_colours
 from ease.export.render import without_ceiling
 from ease.export.segmented import Colouring, Segmented

@@ -12,7 +12,8 @@ import msgspec
 import numba
 import numpy as np
 
-from ease.errors import EaseError
+from ease.core.errors import EaseError
+from ease.core.types import UNSCORED
 from ease.geometry.tree import (
     LEAF_POINTS,
     MAX_DEPTH,
@@ -25,7 +26,6 @@ from ease.geometry.tree import (
     split,
     squared_diagonal,
 )
-from ease.types import UNSCORED
 
 
 class EdgeRule(msgspec.Struct, frozen=True):

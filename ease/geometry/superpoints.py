@@ -5,6 +5,7 @@ from dataclasses import replace
 import numba
 import numpy as np
 
+from ease.core.types import PointCloud
 from ease.geometry.components import find_root
 from ease.geometry.neighbours import nearest_neighbours
 from ease.geometry.normals import (
@@ -15,7 +16,6 @@ from ease.geometry.normals import (
     unit,
 )
 from ease.geometry.voxels import voxelise
-from ease.types import PointCloud
 
 _THRESHOLD, _MIN_SIZE = 0.01, 20  # ScanNet's own
 _POINT_SPACING = 0.02  # metres; ScanNet's meshes are about this fine

@@ -7,7 +7,7 @@ from typing import Any
 import numba
 import numpy as np
 
-from ease.types import UNSCORED
+from ease.core.types import UNSCORED
 
 LEAF_POINTS = 48
 MAX_DEPTH = 8192  # midpoint splits exhaust float64 on all three axes before this

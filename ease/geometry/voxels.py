@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numba import njit
 
-from ease.errors import EaseError
+from ease.core.errors import EaseError
 
 AXIS_BITS = 18
 # Shifting a grid by a multiple of this keeps every coarser level's cells where they were.

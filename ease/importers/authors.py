@@ -8,7 +8,7 @@ from torch import Tensor
 from ease.datasets.benchmarks.scannet import SCANNET
 from ease.importers.torch_file import TorchFile
 from ease.importers.weights import Renaming, Weights
-from ease.model_file import Model
+from ease.model.file import Model
 from ease.recipes import change_settings, load_recipe
 from ease.text.vectors import class_vectors
 

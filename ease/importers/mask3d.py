@@ -7,14 +7,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ease.core.errors import EaseError
+from ease.core.progress import Progress
 from ease.datasets.benchmarks.catalogue import BENCHMARKS
 from ease.datasets.info import Triple
 from ease.datasets.store import INFO_FILE, Dataset
-from ease.errors import EaseError
 from ease.importers.torch_file import Placeholder, TorchFile
 from ease.importers.weights import Renaming, Weights
-from ease.model_file import Model
-from ease.progress import Progress
+from ease.model.file import Model
 from ease.recipes import Values, change_settings, load_recipe
 
 LICENCE = "Mask3D is published under the MIT licence."

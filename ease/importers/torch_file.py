@@ -17,7 +17,7 @@ from zipfile import BadZipFile, ZipFile
 import torch
 from torch import Tensor
 
-from ease.errors import EaseError
+from ease.core.errors import EaseError
 
 _NUMBER_TYPES = {
     "FloatStorage": torch.float32,

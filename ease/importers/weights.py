@@ -6,9 +6,9 @@ from typing import Any
 
 from torch import Tensor
 
-from ease.errors import EaseError
+from ease.core.errors import EaseError
 from ease.importers.torch_file import TorchFile
-from ease.model_file import Model
+from ease.model.file import Model
 
 Renaming = tuple[str, str | Callable[[re.Match[str]], str]]  # a pattern and its replacement
 

@@ -9,9 +9,9 @@ from typing import BinaryIO
 
 import numpy as np
 
+from ease.core.progress import Progress
 from ease.io.source import RGB, SPLAT_COLOURS, Chunk, CloudFile, free_name
 from ease.io.stamp import Stamp
-from ease.progress import Progress
 
 
 @dataclass(frozen=True)

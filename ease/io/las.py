@@ -11,7 +11,7 @@ import lazrs
 import numpy as np
 from laspy.vlrs.known import ExtraBytesStruct
 
-from ease.errors import EaseError
+from ease.core.errors import EaseError
 from ease.io import las_layout
 from ease.io.crs import las_crs
 from ease.io.source import CHUNK_POINTS, TRUNCATED, CloudFile, free_name

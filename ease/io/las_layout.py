@@ -7,7 +7,7 @@ from typing import BinaryIO
 import laspy
 import lazrs
 
-from ease.errors import EaseError
+from ease.core.errors import EaseError
 from ease.io.source import TRUNCATED, UNCOUNTED
 
 VLR_HEAD = struct.Struct("<2x16sHH32s")

@@ -15,7 +15,7 @@ from laspy.vlrs.known import ExtraBytesStruct
 from laspy.vlrs.vlrlist import VLRList
 from msgspec.structs import replace as restamp
 
-from ease.errors import EaseError
+from ease.core.errors import EaseError
 from ease.io.changes import Changes, Writer, copy_span
 from ease.io.las import COMPRESSION, EXTRA_BYTES, STAMP, UNDESCRIBED, LasFile
 from ease.io.las_layout import Record

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, BinaryIO
 
 import numpy as np
 
-from ease.errors import EaseError
+from ease.core.errors import EaseError
 from ease.io import ply_rows
 from ease.io.ply_header import Element, read_header
 from ease.io.source import CHUNK_POINTS, SCALAR_PREFIX, TRUNCATED, CloudFile, naming

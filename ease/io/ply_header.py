@@ -6,7 +6,7 @@ from typing import BinaryIO
 
 import numpy as np
 
-from ease.errors import EaseError
+from ease.core.errors import EaseError
 from ease.io.stamp import BLANK, Stamp, decode_stamp
 
 MAX_HEADER_BYTES = 1 << 20

@@ -7,7 +7,7 @@ from typing import BinaryIO
 import numpy as np
 from plyfile import PlyData, PlyElement, PlyParseError
 
-from ease.errors import EaseError
+from ease.core.errors import EaseError
 from ease.io.ply_header import Element, Header
 from ease.io.ply_rows import read_uniform
 

@@ -7,7 +7,7 @@ from typing import BinaryIO
 
 import numpy as np
 
-from ease.errors import EaseError
+from ease.core.errors import EaseError
 from ease.io.ply_header import Element, Header, Property
 from ease.io.source import TRUNCATED, UNCOUNTED
 

@@ -7,7 +7,7 @@ from io import BufferedWriter
 import numpy as np
 from msgspec.structs import replace as restamp
 
-from ease.errors import EaseError
+from ease.core.errors import EaseError
 from ease.io.changes import Changes, Writer, copy_span
 from ease.io.ply import RAW_ROW, PlyFile
 from ease.io.ply_header import BYTE_ORDERS, Element, Header, Property

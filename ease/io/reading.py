@@ -5,14 +5,14 @@ from pathlib import Path
 
 import numpy as np
 
-from ease.errors import EaseError
+from ease.core.errors import EaseError
+from ease.core.progress import SILENT, Progress
+from ease.core.types import PointCloud
 from ease.geometry.frame import TURNS, UNITS, Frame
 from ease.geometry.guess import guess_up, looks_like_degrees, looks_smaller_than_metres
 from ease.geometry.sketch import Sketch
 from ease.io.ply import PlyFile
 from ease.io.source import MAX_POINTS, Chunk, CloudFile, naming
-from ease.progress import SILENT, Progress
-from ease.types import PointCloud
 
 MAX_SPAN_METRES = 1e12  # beyond this, the numbers cannot be coordinates
 

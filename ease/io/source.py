@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ease.errors import EaseError
+from ease.core.errors import EaseError
 from ease.geometry.sketch import Sketch, Sketcher
 from ease.io.stamp import Stamp
 

@@ -4,7 +4,7 @@ import json
 
 import msgspec
 
-from ease.errors import EaseError
+from ease.core.errors import EaseError
 
 FORMAT_VERSION = 1
 

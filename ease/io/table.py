@@ -7,8 +7,8 @@ from typing import Self
 
 import numpy as np
 
-from ease.errors import EaseError
-from ease.files import atomic_path
+from ease.core.errors import EaseError
+from ease.core.files import atomic_path
 from ease.geometry.frame import Frame
 from ease.geometry.hulls import convex_hulls, smallest_rectangles
 from ease.geometry.runs import run_starts

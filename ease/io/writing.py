@@ -9,15 +9,15 @@ import numpy as np
 from msgspec.structs import replace as restamp
 from numpy.typing import DTypeLike
 
-from ease.errors import EaseError
-from ease.files import atomic_path
+from ease.core.errors import EaseError
+from ease.core.files import atomic_path
+from ease.core.progress import SILENT, Progress
+from ease.core.types import PointCloud
 from ease.io.changes import Changes, Writer
 from ease.io.ply import PlyFile
 from ease.io.ply_writer import PlyCopy, PlyFromLas
 from ease.io.source import NORMAL_NAMES, RGB, CloudFile
 from ease.io.stamp import Stamp
-from ease.progress import SILENT, Progress
-from ease.types import PointCloud
 
 SUFFIXES = (".ply", ".las", ".laz")
 

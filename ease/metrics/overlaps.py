@@ -6,8 +6,8 @@ from typing import Self
 
 import numpy as np
 
+from ease.core.types import BACKGROUND, UNSCORED, Instances, Scene
 from ease.metrics.scoring import Scoring
-from ease.types import BACKGROUND, UNSCORED, Instances, Scene
 
 
 @dataclass(frozen=True)

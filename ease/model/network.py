@@ -5,13 +5,13 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from ease.data.sample import Sample
-from ease.model import seeded_decoder, superpoint_decoder, voxel_decoder
 from ease.model.backbones import build_backbone
+from ease.model.decoders import seeded, superpoint, voxel
+from ease.model.layers import mlp
 from ease.model.outputs import NetworkOutput, SceneFeatures
-from ease.model.parts import mlp
 from ease.model.precision import mixed_precision
 from ease.model.prior import SemanticPrior
+from ease.model.sample import Sample
 from ease.model.surface import SURFACE_CHANNELS, surface_features
 from ease.settings import SeededDecoder, Settings, SuperpointDecoder
 from ease.sparse.pyramid import Level, build_pyramid
@@ -31,11 +31,11 @@ class Network(nn.Module):
         self.decoder: nn.Module
         if isinstance(parts.decoder, SeededDecoder):
             voxel_size = self.input.voxel_size
-            self.decoder = seeded_decoder.Decoder(parts.decoder, widths, prior, voxel_size)
+            self.decoder = seeded.Decoder(parts.decoder, widths, prior, voxel_size)
         elif isinstance(parts.decoder, SuperpointDecoder):
-            self.decoder = superpoint_decoder.Decoder(parts.decoder, widths, prior)
+            self.decoder = superpoint.Decoder(parts.decoder, widths, prior)
         else:
-            self.decoder = voxel_decoder.Decoder(parts.decoder, widths, prior)
+            self.decoder = voxel.Decoder(parts.decoder, widths, prior)
         self.edge_head = mlp(widths[0], parts.edge_width, 1) if parts.edge_head else None
 
     def forward(self, batch: Sequence[Sample], mixed: bool = False) -> list[NetworkOutput]:

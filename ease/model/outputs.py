@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from torch import Tensor
 
-from ease.data.sample import Sample
+from ease.model.sample import Sample
 
 
 @dataclass(frozen=True)

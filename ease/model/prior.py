@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from ease.model.parts import classifier, mlp, start_at_zero
+from ease.model.layers import classifier, mlp, start_at_zero
 
 
 class SemanticPrior(nn.Module):

@@ -1,1 +1,1 @@
-"""Segmenting clouds and files of any size: windows, tiles and stitching."""
+"""Running a model on clouds and files of any size."""

@@ -8,14 +8,14 @@ from typing import Self
 
 import numpy as np
 
-from ease import inference
-from ease.errors import EaseError
+from ease.core.errors import EaseError
+from ease.core.types import PointCloud, Segmentation
 from ease.geometry.sketch import sketch_of
-from ease.model_file import Model, load_model
-from ease.predict.memory import check_reach, segment_cloud, uncapped
-from ease.predict.windows import WindowModel
+from ease.model.file import Model, load_model
+from ease.predict.tiling.in_memory import check_reach, segment_cloud, uncapped
+from ease.predict.tiling.window_model import WindowModel
+from ease.predict.window import run as inference
 from ease.settings import SeededDecoder, SuperpointDecoder
-from ease.types import PointCloud, Segmentation
 
 
 class Segmenter:

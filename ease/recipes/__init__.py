@@ -7,8 +7,8 @@ from typing import Any
 
 import msgspec
 
-from ease.errors import EaseError
-from ease.files import read_text
+from ease.core.errors import EaseError
+from ease.core.files import read_text
 from ease.settings import Settings
 
 Values = dict[str, Any]

@@ -11,7 +11,7 @@ from typing import Any, Protocol
 import torch
 from torch import Tensor
 
-from ease.errors import EaseError
+from ease.core.errors import EaseError
 
 BACKENDS = ("torch", "numba", "spconv", "triton")
 _HOW_TO_INSTALL = {"spconv": "install ease's `cuda` extra", "triton": "`pip install triton`"}

@@ -13,7 +13,7 @@ from spconv import algo
 from spconv.pytorch import cppcore, ops
 from torch import Tensor
 
-from ease.errors import EaseError
+from ease.core.errors import EaseError
 from ease.sparse import torch_backend
 from ease.sparse.backend import Epilogue
 from ease.sparse.masks import MASK_OFFSETS, TILE_ROWS, bit_masks, list_true, sort_rows

@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from ease.errors import EaseError
+from ease.core.errors import EaseError
 
 _BATCH = 64
 _WEIGHT_FILES = ("*.safetensors", "*.bin", "*.pt", "*.pth")

@@ -10,9 +10,9 @@ from platformdirs import user_cache_path
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
-from ease.errors import EaseError
-from ease.files import atomic_path, fingerprint, write_bytes
-from ease.progress import SILENT, Progress
+from ease.core.errors import EaseError
+from ease.core.files import atomic_path, fingerprint, write_bytes
+from ease.core.progress import SILENT, Progress
 from ease.text import clip
 from ease.text.clip import TextEncoder
 

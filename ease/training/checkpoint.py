@@ -7,7 +7,7 @@ from typing import Self
 import msgspec
 from torch import Tensor
 
-from ease.model_file import Model, read_tensors, restore_model, write_tensors
+from ease.model.file import Model, read_tensors, restore_model, write_tensors
 from ease.settings import Settings
 
 CHECKPOINT_FILE = "checkpoint.safetensors"

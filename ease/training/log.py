@@ -5,8 +5,8 @@ from pathlib import Path
 
 from torch.utils.tensorboard import SummaryWriter
 
-from ease.files import write_bytes
-from ease.runs import METRICS_FILE
+from ease.core.files import write_bytes
+from ease.core.runs import METRICS_FILE
 
 
 class MetricsLog:

@@ -9,19 +9,19 @@ from time import monotonic
 
 import torch
 
-from ease.data.loader import Batches
-from ease.data.sample import Sample
+from ease.core.devices import Ranks
+from ease.core.errors import EaseError
+from ease.core.progress import Progress
+from ease.core.runs import LAST_MODEL_FILE, MODEL_FILE
 from ease.datasets.info import SceneInfo
 from ease.datasets.store import Dataset
-from ease.devices import Ranks
-from ease.errors import EaseError
-from ease.evaluate import score_scenes
-from ease.losses import loss_terms
-from ease.model_file import save_model
-from ease.progress import Progress
-from ease.runs import LAST_MODEL_FILE, MODEL_FILE
+from ease.evaluation.scoring import score_scenes
+from ease.model.file import save_model
+from ease.model.sample import Sample
 from ease.training.checkpoint import Checkpoint
+from ease.training.loader import Batches
 from ease.training.log import MetricsLog
+from ease.training.losses import loss_terms
 from ease.training.optimiser import Optimiser
 
 _LOG_STEPS = 20

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from ease.core.errors import EaseError
+from ease.core.progress import Progress
 from ease.datasets.store import Dataset
-from ease.errors import EaseError
-from ease.model.parts import ClassOutput
-from ease.model_file import Model, load_model
-from ease.progress import Progress
+from ease.model.file import Model, load_model
+from ease.model.layers import ClassOutput
 from ease.recipes import Values, assignment_values, change_settings, recipe_values
 from ease.settings import Settings
 from ease.text.vectors import DATASET_FILE, class_vectors

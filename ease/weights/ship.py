@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import msgspec
 
-from ease.model_file import embedded_path, load_model, save_model
+from ease.model.file import embedded_path, load_model, save_model
 from ease.recipes import load_recipe
 
 

@@ -6,13 +6,13 @@ from zipfile import ZipFile
 import numpy as np
 import pytest
 
+from ease.core.errors import EaseError
+from ease.core.types import Instances
 from ease.datasets.benchmarks import number_table
 from ease.datasets.benchmarks.catalogue import BENCHMARKS
 from ease.datasets.benchmarks.submission import write_submission
 from ease.datasets.store import Dataset
-from ease.errors import EaseError
-from ease.types import Instances
-from tests import raw_downloads
+from standins import raw_downloads
 
 RAW = Path("data/raw")
 

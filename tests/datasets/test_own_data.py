@@ -7,13 +7,13 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
+from ease.core.errors import EaseError
+from ease.core.types import PointCloud
 from ease.datasets import build
 from ease.datasets.own import survey
 from ease.datasets.store import Dataset
-from ease.errors import EaseError
 from ease.io import write_cloud
-from ease.types import PointCloud
-from tests.raw_downloads import room
+from standins.raw_downloads import room
 
 NAMES = ["floor", "chair", "table", "cabinet", "wall"]
 

@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from ease.core.types import PointCloud
 from ease.io import open_cloud, write_cloud, write_copy
-from ease.types import PointCloud
 from tests.export.village import (
     ACCENTS,
     CLASS_NAMES,

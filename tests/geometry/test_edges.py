@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ease.errors import EaseError
+from ease.core.errors import EaseError
 from ease.geometry.edges import EdgeRule, edge_labels
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from ease.geometry.storeys import storey_of_points
-from tests.raw_downloads import patch
+from standins.raw_downloads import patch
 
 X, Y, Z = np.eye(3)
 

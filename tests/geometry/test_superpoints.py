@@ -3,11 +3,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from ease.core.types import PointCloud
 from ease.geometry.neighbours import nearest_neighbours
 from ease.geometry.normals import mesh_normals, point_normals
 from ease.geometry.superpoints import merge_segments, mesh_superpoints, with_superpoints
-from ease.types import PointCloud
-from tests.raw_downloads import room
+from standins.raw_downloads import room
 
 
 def plain_merge(count, edges, weights, threshold, min_size):

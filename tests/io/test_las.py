@@ -7,9 +7,9 @@ from laspy.vlrs.vlrlist import VLRList
 from plyfile import PlyData
 from pyproj import CRS, Geod, Transformer
 
-from ease.errors import EaseError
+from ease.core.errors import EaseError
+from ease.core.types import PointCloud
 from ease.io import copy_writer, las, open_cloud, read_cloud, source, write_cloud, write_copy
-from ease.types import PointCloud
 
 COUNT = 120
 EDGE = {"edge": np.linspace(0, 1, COUNT, dtype="f4")}

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from plyfile import PlyData, PlyElement
 
-from ease.errors import EaseError
+from ease.core.errors import EaseError
+from ease.core.progress import Progress
 from ease.io import copy_writer, open_cloud, read_cloud, write_copy
 from ease.io.stamp import Stamp
-from ease.progress import Progress
 
 XYZ = "property float x\nproperty float y\nproperty float z\n"
 

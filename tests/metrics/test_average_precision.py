@@ -4,12 +4,12 @@ import pickle
 import numpy as np
 import pytest
 
+from ease.core.types import Instances, PointCloud, Scene
 from ease.metrics.average_precision import AP_THRESHOLDS, curves
 from ease.metrics.confusion import confusion
 from ease.metrics.overlaps import find_overlaps
 from ease.metrics.scoring import Scoring
 from ease.metrics.summary import mean_of_folds, summarise
-from ease.types import Instances, PointCloud, Scene
 
 VOID = Scoring(100, background_is_void=True)
 

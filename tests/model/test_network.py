@@ -7,17 +7,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 from safetensors.torch import save_file
 
-from ease.data.sample import cloud_sample, scene_sample
-from ease.errors import EaseError
-from ease.inference import find_instances, segment
-from ease.losses import loss_terms
-from ease.model.parts import attend, farthest_points, rotate, visible_keys
+from ease.core.errors import EaseError
+from ease.core.types import PointCloud, Scene
+from ease.model.file import Model, load_model, save_model
+from ease.model.layers import attend, farthest_points, rotate, visible_keys
 from ease.model.prior import SemanticPrior
+from ease.model.sample import cloud_sample, scene_sample
 from ease.model.surface import surface_features
-from ease.model_file import Model, load_model, save_model
+from ease.predict.window.run import find_instances, segment
 from ease.recipes import load_recipe
 from ease.sparse.pyramid import build_pyramid
-from ease.types import PointCloud, Scene
+from ease.training.losses import loss_terms
 from tests.training.test_augment import boxes
 
 NARROW = ["network.backbone.down=[[16,1],[16,1]]", "network.backbone.up=[[16,1],[16,1]]"]

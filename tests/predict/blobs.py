@@ -12,7 +12,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
-from ease.types import PointCloud, Segmentation
+from ease.core.types import PointCloud, Segmentation
 
 CLASSES = ('=hut, "old"', "Bäume")
 VOXEL = 0.5
@@ -64,7 +64,7 @@ def same_objects(found, truth):
 
 
 if __name__ == "__main__":
-    from ease import inference
+    from ease.predict.window import run as inference
     from ease_cli.main import main
 
     calls = count()

@@ -1,10 +1,10 @@
 import pytest
 import torch
 
-from ease import inference
 from ease.io import write_cloud
-from ease.model_file import Model, save_model
-from ease.predict import workers
+from ease.model.file import Model, save_model
+from ease.predict.tiling import workers
+from ease.predict.window import run as inference
 from ease.settings import Inference, Input, Network, PreActivationUNet, Settings
 from tests.predict.blobs import CLASSES, VOXEL, find_blobs, village
 

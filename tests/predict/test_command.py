@@ -14,11 +14,11 @@ import torch
 from plyfile import PlyData
 
 import ease as package
-from ease import inference
+from ease.core.types import PointCloud
 from ease.io import open_cloud, source, write_cloud
 from ease.io.changes import Writer
 from ease.predict import segmenter
-from ease.types import PointCloud
+from ease.predict.window import run as inference
 from tests.predict.blobs import CLASSES, find_blobs, same_objects, village
 
 ROOT = Path(__file__).parents[2]

@@ -4,13 +4,14 @@ from functools import partial
 import numpy as np
 import pytest
 
-from ease.errors import EaseError
+from ease.core.errors import EaseError
+from ease.core.types import PointCloud, Segmentation
 from ease.geometry.sketch import sketch_of
-from ease.predict import grid, memory, store
-from ease.predict.memory import check_reach, segment_cloud, uncapped
-from ease.predict.tiles import plan_tiles
-from ease.predict.windows import WindowModel
-from ease.types import PointCloud, Segmentation
+from ease.predict.tiling import grid, store
+from ease.predict.tiling import in_memory as memory
+from ease.predict.tiling.in_memory import check_reach, segment_cloud, uncapped
+from ease.predict.tiling.tiles import plan_tiles
+from ease.predict.tiling.window_model import WindowModel
 from tests.predict.blobs import CLASSES, VOXEL, find_blobs, plate, same_objects, village
 
 TILED = WindowModel(find_blobs, CLASSES, VOXEL, tile_voxels=6000, min_voxels=2)

@@ -3,6 +3,7 @@ import math
 import numpy as np
 import pytest
 
+from ease.core.types import BACKGROUND, UNSCORED
 from ease.simulate.aerial import BACKGROUND_KINDS, CLASSES, plants, sensors, simulate
 from ease.simulate.aerial.buildings import Style, wing
 from ease.simulate.aerial.layouts import LAYOUTS
@@ -10,7 +11,6 @@ from ease.simulate.aerial.rays import NOTHING, Hits, World
 from ease.simulate.aerial.site import BUILDING, CLUTTER, GROUND, STEEP, TREE, Plot, Site
 from ease.simulate.aerial.terrain import AXIS, SIDE, TILE, Terrain, make_terrain
 from ease.simulate.aerial.truth import MIN_POINTS, label_points
-from ease.types import BACKGROUND, UNSCORED
 
 GREY = np.full(3, 128.0)
 NADIR = np.zeros(2)

@@ -6,7 +6,8 @@ from scipy.spatial import cKDTree
 
 pytest.importorskip("embreex")
 
-from ease.errors import EaseError
+from ease.core.errors import EaseError
+from ease.core.types import BACKGROUND, UNSCORED
 from ease.simulate.indoor import BACKGROUND_KINDS, CLASSES, catalogue, fittings, kernels, simulate
 from ease.simulate.indoor.dice import Dice
 from ease.simulate.indoor.labels import LABEL_OF
@@ -14,7 +15,6 @@ from ease.simulate.indoor.paints import Paint
 from ease.simulate.indoor.room import Room
 from ease.simulate.indoor.scanner import Sensor, scan
 from ease.simulate.indoor.shapes import Item, span
-from ease.types import BACKGROUND, UNSCORED
 
 GREY = Paint(*[0.5] * 6)
 

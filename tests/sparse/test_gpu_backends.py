@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import pytest
 import torch
 
-from ease.errors import EaseError
+from ease.core.errors import EaseError
 from ease.sparse import backend as backends
 from ease.sparse.backend import Epilogue, backend_for, default_backend, load_backend
 from ease.sparse.masks import sort_rows

@@ -10,7 +10,7 @@ import pytest
 from ease.datasets.benchmarks.catalogue import BENCHMARKS
 from ease.text import clip, vectors
 from ease.text.ship import texts_to_ship
-from tests.raw_downloads import write_s3dis
+from standins.raw_downloads import write_s3dis
 
 TINY_CLIP = {
     "embed_dim": 8,

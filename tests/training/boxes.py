@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from ease.core.types import PointCloud
 from ease.io import write_cloud
-from ease.types import PointCloud
-from tests.raw_downloads import layout
+from standins.raw_downloads import layout
 
 CLASSES = ("chair", "table", "cabinet")
 TINY = """

@@ -7,14 +7,14 @@ from hypothesis import strategies as st
 from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
-from ease.data.augment import augment, elastic, transform
-from ease.data.paste import paste
-from ease.data.sample import scene_sample, stood_up
+from ease.core.types import PointCloud, Scene
 from ease.geometry.voxels import voxelise
+from ease.model.sample import scene_sample, stood_up
 from ease.recipes import load_recipe
 from ease.settings import Input
-from ease.types import PointCloud, Scene
-from tests.raw_downloads import layout
+from ease.training.augment import augment, elastic, transform
+from ease.training.paste import paste
+from standins.raw_downloads import layout
 from tests.training.boxes import CLASSES
 
 seeds = st.integers(0, 10_000)

@@ -12,14 +12,14 @@ from safetensors.torch import load_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import ease as library
-from ease.data.loader import Batches
+from ease.core.types import PointCloud
 from ease.datasets.store import Dataset
-from ease.inference import edge_probability
 from ease.io import open_cloud
-from ease.model_file import load_model
+from ease.model.file import load_model
+from ease.predict.window.run import edge_probability
 from ease.recipes import load_recipe
 from ease.training import loop
-from ease.types import PointCloud
+from ease.training.loader import Batches
 from tests.training.boxes import CLASSES, prepare, train_words, write_scan
 
 MAP_ORIGIN = (650_000, 6_860_000, 120)

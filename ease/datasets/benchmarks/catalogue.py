@@ -3,7 +3,8 @@
 from dataclasses import replace
 from pathlib import Path
 
-from ease.cores import core_count
+from ease.core.cores import core_count
+from ease.core.errors import EaseError
 from ease.datasets.benchmarks.benchmark import Benchmark
 from ease.datasets.benchmarks.s3dis import S3DIS
 from ease.datasets.benchmarks.scannet import SCANNET, SCANNET200
@@ -11,7 +12,6 @@ from ease.datasets.benchmarks.stpls3d import STPLS3D
 from ease.datasets.build import build_dataset
 from ease.datasets.jobs import Workers
 from ease.datasets.store import Dataset
-from ease.errors import EaseError
 
 BENCHMARKS = {each.info.name: each for each in (SCANNET, SCANNET200, S3DIS, STPLS3D)}
 

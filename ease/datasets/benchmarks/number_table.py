@@ -8,8 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
+from ease.core.errors import EaseError
 from ease.datasets.build import Note
-from ease.errors import EaseError
 
 _BLOCK_BYTES = 1 << 22
 _MOST_DAMAGED_LINES = 20

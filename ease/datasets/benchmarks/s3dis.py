@@ -8,13 +8,13 @@ from pathlib import Path
 
 import numpy as np
 
+from ease.core.types import PointCloud, Scene
 from ease.datasets.benchmarks.benchmark import Benchmark, find_below
 from ease.datasets.benchmarks.number_table import colours, read_blocks
 from ease.datasets.build import Note, Source
 from ease.datasets.info import DatasetInfo
 from ease.geometry.voxels import bounds
 from ease.metrics.scoring import Scoring
-from ease.types import PointCloud, Scene
 
 # fmt: off
 CLASSES = (

@@ -10,18 +10,18 @@ from typing import TypeVar
 import msgspec
 import numpy as np
 
+from ease.core.errors import EaseError
+from ease.core.files import read_text
+from ease.core.types import BACKGROUND, PointCloud, Scene
 from ease.datasets.benchmarks import scannet_tables as tables
 from ease.datasets.benchmarks.benchmark import Benchmark, find_below
 from ease.datasets.build import Note, Source
 from ease.datasets.info import DatasetInfo, Split
 from ease.datasets.labels import unlabelled
-from ease.errors import EaseError
-from ease.files import read_text
 from ease.geometry.normals import mesh_normals
 from ease.geometry.superpoints import mesh_superpoints
 from ease.io import read_cloud
 from ease.metrics.scoring import Scoring
-from ease.types import BACKGROUND, PointCloud, Scene
 
 _LABEL_TABLE = "scannetv2-labels.combined.tsv"
 _SCAN = "scene[0-9][0-9][0-9][0-9]_[0-9][0-9]"

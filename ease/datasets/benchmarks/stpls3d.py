@@ -7,15 +7,15 @@ from pathlib import Path
 
 import numpy as np
 
+from ease.core.errors import EaseError
+from ease.core.types import BACKGROUND, PointCloud, Scene
 from ease.datasets.benchmarks.benchmark import Benchmark, find_below
 from ease.datasets.benchmarks.number_table import colours, read_blocks
 from ease.datasets.build import Note, Source
 from ease.datasets.info import DatasetInfo, Split
 from ease.datasets.labels import unlabelled
-from ease.errors import EaseError
 from ease.geometry.voxels import bounds
 from ease.metrics.scoring import Scoring
-from ease.types import BACKGROUND, PointCloud, Scene
 
 # fmt: off
 CLASSES = (

@@ -6,10 +6,10 @@ from zipfile import ZIP_DEFLATED, ZipFile
 
 import numpy as np
 
+from ease.core.errors import EaseError
+from ease.core.files import atomic_path
+from ease.core.types import Instances
 from ease.datasets.benchmarks.catalogue import BENCHMARKS
-from ease.errors import EaseError
-from ease.files import atomic_path
-from ease.types import Instances
 
 # A server leaves an empty file out of the score, whereas it ignores an empty mask.
 _NOTHING_FOUND = Instances.from_lists([np.empty(0, np.int32)], [0], [0])

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ease.core.errors import EaseError
+from ease.core.types import BACKGROUND, UNSCORED, Scene
 from ease.datasets.labels import renumbered
-from ease.errors import EaseError
 from ease.geometry.frame import Frame
 from ease.geometry.strays import among_the_rest
 from ease.io import CloudFile
 from ease.io.reading import cloud_in_frame
-from ease.types import BACKGROUND, UNSCORED, Scene
 
 _MIXED_SHARE = 0.2  # of an object's points; fewer in another class are taken as slips
 

@@ -6,11 +6,11 @@ from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
+from ease.core.errors import EaseError
+from ease.core.files import read_text
+from ease.core.progress import Progress
 from ease.datasets.info import Split
-from ease.errors import EaseError
-from ease.files import read_text
 from ease.io import SUFFIXES
-from ease.progress import Progress
 
 _VAL_FOLDERS = ("val", "valid", "validation")
 _VAL_SHARE = 0.2

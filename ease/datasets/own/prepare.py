@@ -7,6 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
+from ease.core.errors import EaseError
+from ease.core.files import fingerprint
+from ease.core.types import BACKGROUND, UNSCORED, Scene
 from ease.datasets.build import Note, Source, build_dataset
 from ease.datasets.info import FORMAT_VERSION, DatasetInfo
 from ease.datasets.jobs import Job, Workers
@@ -14,11 +17,8 @@ from ease.datasets.own import survey
 from ease.datasets.own.fields import LabelFields, read_labelled
 from ease.datasets.own.folder import SourceFile, find_class_names, find_files
 from ease.datasets.store import Dataset
-from ease.errors import EaseError
-from ease.files import fingerprint
 from ease.io import find_frame, open_cloud
 from ease.metrics.scoring import Scoring
-from ease.types import BACKGROUND, UNSCORED, Scene
 
 _MOST_CLASSES = 1000
 _POINTS_ALONG_VOXEL = 4  # more would use up a crop's point budget on part of an object

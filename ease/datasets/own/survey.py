@@ -6,12 +6,12 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
+from ease.core.errors import EaseError
+from ease.core.types import BACKGROUND, Scene
 from ease.datasets.own.fields import LabelFields, read_labelled
-from ease.errors import EaseError
 from ease.geometry.neighbours import NEIGHBOURS
 from ease.geometry.normals import point_normals
 from ease.io import find_frame, open_cloud
-from ease.types import BACKGROUND, Scene
 
 _VOXELS_ACROSS_OBJECT = 16
 _ROUND_SIZES = np.outer(10.0 ** np.arange(-5, 3), [1, 1.5, 2, 2.5, 3, 4, 5, 7.5]).ravel()

@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from ease.core.types import PointCloud, Scene
 from ease.simulate.aerial.layouts import landscape
 from ease.simulate.aerial.sensors import lidar, photogrammetry
 from ease.simulate.aerial.site import BACKGROUND_KINDS, CLASSES
 from ease.simulate.aerial.truth import label_points
-from ease.types import PointCloud, Scene
 
 __all__ = ["BACKGROUND_KINDS", "CLASSES", "simulate"]
 

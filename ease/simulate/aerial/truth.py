@@ -3,9 +3,9 @@
 import numpy as np
 from scipy import ndimage
 
+from ease.core.types import BACKGROUND, UNSCORED
 from ease.simulate.aerial.site import CLASSES, SHRUB, TREE, Site
 from ease.simulate.aerial.terrain import AXIS, SIDE, TILE, cell_of
-from ease.types import BACKGROUND, UNSCORED
 
 MIN_POINTS = 8
 _MIN_OPEN_SKY = 0.35  # the share of a plant's outline that nothing else may cover

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ease.core.types import Scene
 from ease.simulate.indoor import building, paints
 from ease.simulate.indoor.catalogue import Catalogue, load_catalogue
 from ease.simulate.indoor.dice import Dice
@@ -12,7 +13,6 @@ from ease.simulate.indoor.openings import WALL_THICKNESS
 from ease.simulate.indoor.room import Room
 from ease.simulate.indoor.scanner import choose_sensor, scan
 from ease.simulate.indoor.shapes import Item
-from ease.types import Scene
 
 __all__ = ["BACKGROUND_KINDS", "CLASSES", "simulate"]
 

@@ -13,8 +13,8 @@ import numpy as np
 from platformdirs import user_cache_path
 from safetensors.numpy import load_file, save
 
-from ease.errors import EaseError
-from ease.files import write_bytes
+from ease.core.errors import EaseError
+from ease.core.files import write_bytes
 
 FURNITURE_FOLDER = Path("/usr/share/sweethome3d/furniture")
 CACHE_VERSION = 2

@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from ease.core.types import BACKGROUND, UNSCORED, PointCloud, Scene
 from ease.simulate.indoor.dice import Dice
 from ease.simulate.indoor.kernels import blur, noise, texture
 from ease.simulate.indoor.labels import CLASSES
 from ease.simulate.indoor.scanner import Hits, Sensor
 from ease.simulate.indoor.shapes import Mesh
-from ease.types import BACKGROUND, UNSCORED, PointCloud, Scene
 
 MOST_POINTS = 120_000
 SMALLEST_OBJECT = 60  # points

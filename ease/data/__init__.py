@@ -1,1 +1,0 @@
-"""From scenes to batches: augmentation, features and targets."""

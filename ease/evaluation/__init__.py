@@ -1,0 +1,1 @@
+"""Scoring a model on a dataset: figures, reports and submissions."""

@@ -1,0 +1,1 @@
+"""One page that shows where a model succeeds and fails on a dataset."""

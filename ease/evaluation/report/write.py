@@ -1,0 +1,50 @@
+"""One page that shows where a model succeeds and fails on a dataset."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from ease.core.devices import process_group
+from ease.core.errors import EaseError
+from ease.core.files import make_folder_for
+from ease.core.progress import SILENT, Progress
+from ease.datasets.store import Dataset
+from ease.evaluation.report.evidence import Evidence
+from ease.evaluation.report.page import write_page
+from ease.evaluation.report.study import Study
+from ease.evaluation.scoring import evaluate, models_by_fold
+from ease.metrics.summary import Summary
+from ease.model.file import load_model
+
+
+def write_report(
+    out: Path,
+    dataset: Dataset,
+    fold: int | str | None = None,
+    models: Sequence[str | None] = (None,),
+    device: str = "auto",
+    progress: Progress = SILENT,
+) -> Summary:
+    """Score one model, or two side by side, as `evaluate` does. Returns the first one's scores."""
+    if out.suffix.lower() not in (".html", ".htm") or out.is_dir():
+        raise EaseError(f"Cannot write the report to {out}: name a file that ends in .html.")
+    plans = [models_by_fold(dataset, fold, model) for model in models]
+    # A mistyped path should show now, not after the first model's pass.
+    for plan in plans[1:]:
+        for path in plan.values():
+            load_model(path, "cpu")
+    make_folder_for(out)
+
+    by_fold = [dataset.scenes("val", each) for each in plans[0]]
+    studies = []
+    with process_group(device) as ranks:
+        for model, plan in zip(models, plans, strict=True):
+            own = Evidence.embedding(by_fold[0])
+            summary = evaluate(dataset, fold, model, device, progress, own.observe)
+            evidence, *others = ranks.gather(own)
+            for other in others:
+                evidence.absorb(other)
+            name = model if model and len(plan) > 1 else ", ".join(plan.values())
+            studies.append(Study(name, plan, dataset, device, summary, evidence))
+    if ranks.rank == 0:
+        write_page(out, studies, [scene for scenes in by_fold for scene in scenes], progress)
+    return studies[0].summary

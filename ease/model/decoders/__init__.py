@@ -1,0 +1,1 @@
+"""The three mask decoders and their helpers."""

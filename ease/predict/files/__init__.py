@@ -1,0 +1,1 @@
+"""Users' files: batches, and where their results go."""

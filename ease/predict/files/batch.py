@@ -1,0 +1,98 @@
+"""Segmenting many files, in one process or shared among torchrun's."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from ease.core.devices import ALONE, Ranks, choose_device, process_group
+from ease.core.errors import EaseError
+from ease.core.progress import SILENT, Progress
+from ease.io.reading import check_frame_options
+from ease.predict.files.job import Job, Options
+from ease.predict.files.outputs import pair_outputs
+from ease.predict.segmenter import Segmenter
+from ease.predict.tiling.tiled import segment_tiled, together
+from ease.predict.tiling.window_model import WindowModel
+
+SHARED_FILE_BYTES = 64 << 20  # all processes work on a larger file; smaller ones are dealt out
+
+
+@dataclass(frozen=True)
+class FileResult:
+    out: Path
+    points: int
+    objects: dict[str, int]  # by class, the commonest first
+    seconds: float
+
+
+def predict_files(
+    inputs: list[Path], out: Path, options: Options, progress: Progress = SILENT
+) -> Iterator[FileResult | EaseError]:
+    """Yield what became of each file. Under torchrun, one process reports on each."""
+    check_frame_options(options.up, options.units)
+    outputs = pair_outputs(inputs, out, options.table)
+
+    @cache
+    def load(name: str) -> WindowModel:
+        return Segmenter.load(name, options.device).windows
+
+    # A mistake in these would otherwise be reported for every file.
+    choose_device(options.device)
+    if options.model is not None:
+        load(options.model)
+    with process_group(options.device) as ranks:
+        shared = together(ranks, lambda: [p for p in outputs if _is_shared(p, len(outputs), ranks)])
+        dealt = [path for path in outputs if path not in shared][ranks.rank :: ranks.size]
+        for path, team in [(path, ranks) for path in shared] + [(path, ALONE) for path in dealt]:
+            outcome: FileResult | EaseError | None
+            try:
+                outcome = _predict_file(path, outputs[path], options, load, team, progress)
+            except EaseError as error:
+                outcome = error
+            except OSError as error:
+                outcome = EaseError(f"{path} could not be segmented into {outputs[path]}: {error}")
+            if team.rank == 0 and outcome is not None:
+                yield outcome
+        ranks.barrier()  # torchrun stops everyone when the first process exits with a failure
+
+
+def _is_shared(path: Path, files: int, ranks: Ranks) -> bool:
+    if ranks.size == 1 or not path.is_file():
+        return False
+    return files < ranks.size or path.stat().st_size > SHARED_FILE_BYTES
+
+
+def _predict_file(
+    path: Path,
+    out: Path,
+    options: Options,
+    load: Callable[[str], WindowModel],
+    ranks: Ranks,
+    progress: Progress,
+) -> FileResult | None:
+    """The first process reads and writes the file. The others help with any tiles."""
+    started = time.perf_counter()
+    job: Job | None = None
+    classes: np.ndarray | None = None
+
+    def model_for_tiles() -> str | None:
+        nonlocal job, classes
+        if ranks.rank == 0:
+            job = Job.plan(path, out, options, load, progress)
+            classes = job.run_directly()
+        return job.model_name if job and classes is None else None
+
+    if (name := together(ranks, model_for_tiles)) is not None:
+        pieces, heard = (job.pieces(), progress) if job else (iter(()), SILENT)
+        folder = out.with_name(f".{out.name}.tiles")
+        with segment_tiled(pieces, load(name), folder, ranks, heard) as stitched:
+            classes = job.write_stitched(stitched) if job and stitched else None
+    if job is None or classes is None:
+        return None
+    objects = Counter(job.model.class_names[index] for index in classes).most_common()
+    return FileResult(out, job.source.count, dict(objects), time.perf_counter() - started)

@@ -1,0 +1,105 @@
+"""One user's file on its way through a model and back into a copy of itself."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from msgspec.structs import replace as restamp
+
+from ease.core.progress import Progress
+from ease.core.types import PointCloud, Segmentation
+from ease.geometry.frame import Frame
+from ease.geometry.guess import guess_setting
+from ease.io import Chunk, CloudFile, copy_writer, find_frame, open_cloud
+from ease.io.reading import chunk_in_frame, cloud_in_frame, positions_in_frame, up_for_model
+from ease.io.table import SEGMENT_FIELDS, TableBuilder
+from ease.io.writing import check_suffix
+from ease.predict.files.outputs import table_path
+from ease.predict.tiling.in_memory import DIRECT_POINTS, check_reach, segment_directly
+from ease.predict.tiling.stitch import Stitched
+from ease.predict.tiling.window_model import WindowModel
+
+
+@dataclass(frozen=True)
+class Options:
+    model: str | None = None  # by default `indoor` or `aerial`, chosen for each file
+    table: bool = False
+    up: str = "auto"
+    units: str | None = None
+    device: str = "auto"
+
+
+@dataclass(frozen=True)
+class Job:
+    source: CloudFile
+    out: Path
+    frame: Frame
+    model_name: str
+    model: WindowModel
+    options: Options
+    progress: Progress
+
+    @classmethod
+    def plan(
+        cls,
+        path: Path,
+        out: Path,
+        options: Options,
+        load: Callable[[str], WindowModel],
+        progress: Progress,
+    ) -> Self:
+        source = open_cloud(path)
+        check_suffix(out)
+        name, up = options.model, options.up
+        if name is not None:
+            up = up_for_model(up, load(name).upright)
+        with progress.task(f"Surveying {path.name}"):
+            frame = find_frame(source, up, options.units, progress)
+        sketch = source.survey.sketch.transformed(frame.matrix)
+        if name is None:
+            name, reason = guess_setting(sketch)
+            progress.note(f"{path.name}: using the {name} model, because {reason}.")
+        check_reach(sketch, load(name), str(path))
+        return cls(source, out, frame, name, load(name), options, progress)
+
+    def run_directly(self) -> np.ndarray | None:
+        """Segment and write a file that needs no tiles. Returns its objects' classes."""
+        if self.source.count > DIRECT_POINTS:
+            return None
+        with self.progress.task(f"Segmenting {self.source.path.name}"):
+            cloud = cloud_in_frame(self.source, self.frame, self.model.uses_mesh)
+            found = segment_directly(cloud, self.model)
+        if found is None:
+            return None
+        self._write(lambda c: replace(found, instance=found.instance[c.start : c.start + len(c)]))
+        return found.classes
+
+    def pieces(self) -> Iterator[PointCloud]:
+        with self.progress.task(f"Reading {self.source.path.name}", self.source.count) as task:
+            for chunk in self.source.chunks(geometry_only=True):
+                yield chunk_in_frame(chunk, self.frame, self.model.uses_mesh)
+                task.advance(len(chunk))
+
+    def write_stitched(self, stitched: Stitched) -> np.ndarray:
+        self._write(lambda chunk: stitched.label(positions_in_frame(chunk, self.frame)))
+        return stitched.classes
+
+    def _write(self, label: Callable[[Chunk], Segmentation]) -> None:
+        source, names, progress = self.source, self.model.class_names, self.progress
+        stamp = restamp(source.stamp, classes=names, up=self.frame.up, units=self.options.units)
+        table = TableBuilder(self.frame) if self.options.table else None
+        with (
+            progress.task(f"Writing {self.out.name}", source.count) as task,
+            copy_writer(source, self.out, SEGMENT_FIELDS, stamp=stamp, progress=progress) as writer,
+        ):
+            for chunk in source.chunks():
+                found = label(chunk)
+                values = found.instance, found.point_classes, found.point_scores
+                writer.write(chunk, dict(zip(SEGMENT_FIELDS, values, strict=True)))
+                if table is not None:
+                    table.add(chunk.xyz, *values)
+                task.advance(len(chunk))
+        if table is not None:
+            table.finish(names).write_csv(table_path(self.out))

@@ -1,0 +1,1 @@
+"""Clouds of any size as overlapping windows, in memory or on disk."""

@@ -1,0 +1,151 @@
+"""A cloud of any size as sorted voxels on disk, from which any window can be read."""
+
+import zlib
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+
+from ease.core.types import PointCloud
+from ease.geometry.runs import run_starts
+from ease.geometry.voxels import group_mean
+from ease.predict.tiling import grid
+from ease.predict.tiling.grid import CELL_VOXELS, Cells
+from ease.predict.tiling.tiles import Tile
+
+MERGE_VOXELS = 2_000_000  # merged at a time
+_KEY_STEP = 4096  # one key in this many is remembered, to divide the merging evenly
+
+
+@dataclass(frozen=True)
+class VoxelStore:
+    """Each voxel has a key, and bytes for its points' mean position, colour and normal."""
+
+    folder: Path
+    voxel_size: float
+    cells: Cells
+    has_colour: bool
+    has_normals: bool
+    checksum: int
+
+    def __len__(self) -> int:
+        return int(self.cells.counts.sum())
+
+    def keys(self) -> np.ndarray:
+        # Mapped anew for each use, so that the pages touched do not pile up in memory.
+        return np.memmap(self.folder / "keys", np.int64, "r")
+
+    def window(self, tile: Tile) -> tuple[np.ndarray, PointCloud]:
+        """Each voxel's grid coordinates, and a point for each voxel followed by one extra point.
+
+        The extra one marks the window's corner. A model's grid starts at the lowest corner of
+        its input, and only on our own grid does each of these points fill exactly one voxel.
+        """
+        rows = self.cells.rows(tile.window)
+        cell_corners = self.cells.coords[tile.window] * CELL_VOXELS
+        voxels = cell_corners.repeat(self.cells.counts[tile.window], axis=0)
+        voxels += grid.voxel_in_cell(self.keys()[rows])
+        width = 3 * (1 + self.has_colour + self.has_normals)
+        stored = np.memmap(self.folder / "values", np.uint8, "r").reshape(-1, width)
+        values = np.asarray(stored.take(np.append(rows, rows[0]), axis=0))
+        corner = cell_corners.min(axis=0)
+        xyz = np.zeros((len(values), 3), np.float32)
+        xyz[:-1] = (voxels - corner + (values[:-1, :3] + 0.5) / 256) * self.voxel_size
+        normals = None
+        if self.has_normals and (steps := values[:, -3:].astype(np.float32) - 128).any():
+            normals = steps / np.linalg.norm(steps, axis=1, keepdims=True).clip(1)
+        rgb = values[:, 3:6].copy() if self.has_colour else None
+        return voxels, PointCloud(xyz, rgb, normals, origin=(corner - grid.REACH) * self.voxel_size)
+
+
+def build_store(pieces: Iterable[PointCloud], voxel_size: float, folder: Path) -> VoxelStore:
+    """An external merge sort: each piece becomes a sorted run of voxels, then the runs merge."""
+    folder.mkdir(parents=True)
+    runs: list[_Run] = []
+    marks, has_colour, has_normals = [np.empty(0, np.int64)], False, False
+    for piece in pieces:
+        has_colour, has_normals = piece.rgb is not None, piece.normals is not None
+        keys, values = _piece_voxels(piece, voxel_size)
+        if len(keys):
+            runs.append(_Run(folder / f"run{len(runs)}", values.shape[1]))
+            runs[-1].write(keys, values)
+            marks.append(keys[_KEY_STEP::_KEY_STEP].copy())
+    parts, checksum = [Cells.of(np.empty(0, np.int64))], 0
+    with (folder / "keys").open("wb") as key_file, (folder / "values").open("wb") as value_file:
+        for keys, values in _merge(runs, np.concatenate(marks)):
+            key_file.write(keys.data)
+            value_file.write(values.data)
+            checksum = zlib.crc32(values.data, zlib.crc32(keys.data, checksum))
+            parts.append(Cells.of(keys))
+    for run in runs:
+        run.path.unlink()
+    cells = Cells(
+        np.concatenate([p.keys for p in parts]), np.concatenate([p.counts for p in parts])
+    )
+    return VoxelStore(folder, voxel_size, cells, has_colour, has_normals, checksum)
+
+
+def _piece_voxels(piece: PointCloud, voxel_size: float) -> tuple[np.ndarray, np.ndarray]:
+    """Sorted keys, and for each the mean values followed by the number of points."""
+    places = grid.in_voxels(piece.xyz, voxel_size)
+    keys, voxel, counts = _group(grid.voxel_keys(places))
+    with np.errstate(invalid="ignore"):
+        columns = [((places - np.floor(places)) * 256 - 0.5).T]
+    if piece.rgb is not None:
+        columns.append(piece.rgb)
+    if piece.normals is not None:
+        columns.append(piece.normals * 127 + 128)
+    means = group_mean(np.concatenate(columns, axis=1, dtype=np.float32), voxel, len(keys))
+    inside = slice(int(len(keys) and keys[0] == grid.OUTSIDE), None)
+    return keys[inside], np.column_stack([_to_bytes(means[inside]), _to_bytes(counts[inside])])
+
+
+def _group(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    return np.unique(keys, return_inverse=True, return_counts=True)
+
+
+def _to_bytes(values: np.ndarray) -> np.ndarray:
+    return (values.clip(0, 255) + np.float32(0.5)).astype(np.uint8)
+
+
+@dataclass(frozen=True)
+class _Run:
+    path: Path
+    width: int
+
+    def write(self, keys: np.ndarray, values: np.ndarray) -> None:
+        with self.path.open("wb") as stream:
+            stream.write(keys.data)
+            stream.write(np.ascontiguousarray(values).data)
+
+    def between(self, low: int, high: int) -> tuple[np.ndarray, np.ndarray]:
+        content = np.asarray(np.memmap(self.path, np.uint8, "r"))
+        split = len(content) // (8 + self.width) * 8
+        keys, values = content[:split].view(np.int64), content[split:].reshape(-1, self.width)
+        rows = slice(*np.searchsorted(keys, [low, high]))
+        return keys[rows].copy(), values[rows].copy()
+
+
+def _merge(runs: list[_Run], marks: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    step = max(1, MERGE_VOXELS // _KEY_STEP)
+    borders = np.sort(marks)[step::step] & -(CELL_VOXELS**3)  # never inside a cell
+    for low, high in pairwise([0, *borders, np.iinfo(np.int64).max] if runs else []):
+        keys, values = map(
+            np.concatenate, zip(*(run.between(low, high) for run in runs), strict=True)
+        )
+        if not len(keys):
+            continue
+        order = np.argsort(keys, kind="stable")  # quick on sorted runs
+        keys, values = keys[order], values.take(order, axis=0)
+        starts = run_starts(keys)
+        merged = values.take(starts, axis=0)
+        sizes = np.diff(starts, append=len(keys))
+        if (shared := sizes > 1).any():
+            parts = values[shared.repeat(sizes)].astype(np.float32)
+            parts[:, :-1] *= parts[:, -1:]
+            voxel = np.arange(shared.sum()).repeat(sizes[shared])
+            sums = group_mean(parts, voxel, shared.sum())
+            merged[shared] = _to_bytes(sums / sums[:, -1:])
+        yield keys[starts], np.ascontiguousarray(merged[:, :-1])

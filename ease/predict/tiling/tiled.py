@@ -1,0 +1,137 @@
+"""Segmenting a streamed cloud tile by tile, shared among processes and resumable."""
+
+import shutil
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+import safetensors.numpy
+from safetensors import SafetensorError, safe_open
+
+from ease.core.devices import ALONE, Ranks
+from ease.core.errors import EaseError
+from ease.core.files import write_bytes
+from ease.core.progress import SILENT, Progress
+from ease.core.types import BACKGROUND, PointCloud
+from ease.predict.tiling.grid import CELL_VOXELS
+from ease.predict.tiling.stitch import Stitched, TileResult, stitch
+from ease.predict.tiling.store import VoxelStore, build_store
+from ease.predict.tiling.tiles import MARGIN, Tile, plan_tiles
+from ease.predict.tiling.window_model import WindowModel
+from ease.predict.tiling.workers import run_tiles
+
+FORMAT_VERSION = 1  # of saved tiles, and of the way in which they are cut
+RIM = 3  # voxels; an object this near to the window's side may go on beyond it
+
+T = TypeVar("T")
+
+
+def together(ranks: Ranks, work: Callable[[], T]) -> T:
+    """Run `work` in every process, and return the first one's result or any one's failure."""
+    if ranks.size == 1:
+        return work()
+    outcome: T | EaseError
+    try:
+        outcome = work()
+    except (EaseError, OSError) as error:
+        outcome = EaseError(str(error))
+    outcomes = ranks.gather(outcome)
+    for outcome in reversed(outcomes):
+        if isinstance(outcome, EaseError):
+            raise outcome
+    assert not isinstance(outcome, EaseError)
+    return outcome
+
+
+@contextmanager
+def segment_tiled(
+    pieces: Iterable[PointCloud],
+    model: WindowModel,
+    folder: Path,
+    ranks: Ranks = ALONE,
+    progress: Progress = SILENT,
+) -> Iterator[Stitched | None]:
+    """Yield the result in the first process and None in the others.
+
+    `folder` is removed when the block succeeds. Otherwise its finished tiles stay for next time.
+    """
+    voxels, leads = folder / "voxels", ranks.rank == 0
+
+    def prepare() -> VoxelStore | None:
+        if not leads:
+            return None
+        shutil.rmtree(voxels, ignore_errors=True)
+        return build_store(pieces, model.voxel_size, voxels)
+
+    try:
+        store = together(ranks, prepare)
+        assert store is not None
+        run = _Run(replace(store, folder=voxels), model, folder)
+        missing = together(ranks, run.missing)
+        if done := len(run.tiles) - len(missing):
+            progress.note(f"Resuming: {done} of {len(run.tiles)} tiles are done.")
+        together(ranks, lambda: run.segment(missing[ranks.rank :: ranks.size], progress))
+        with progress.task("Joining tiles"):
+            stitched = stitch(store, run.tiles, run.load, model) if leads else None
+        yield stitched
+        if leads:
+            shutil.rmtree(folder, ignore_errors=True)
+    finally:
+        if leads:
+            shutil.rmtree(voxels, ignore_errors=True)
+            with suppress(OSError):
+                folder.rmdir()
+
+
+class _Run:
+    """The tiles of one cloud and model, each saved in a file when it is finished."""
+
+    def __init__(self, store: VoxelStore, model: WindowModel, folder: Path) -> None:
+        self.store, self.model = store, model
+        self.tiles = plan_tiles(store.cells, model.tile_voxels, model.min_voxels)
+        job = FORMAT_VERSION, store.checksum, model.checksum, model.tile_voxels, model.min_voxels
+        name = f"{zlib.crc32(repr(job).encode()):08x}"
+        self.paths = [folder / f"{name}-{index}.safetensors" for index in range(len(self.tiles))]
+
+    def missing(self) -> list[int]:
+        return [index for index, path in enumerate(self.paths) if not _is_saved(path)]
+
+    def segment(self, indices: list[int], progress: Progress) -> None:
+        with (
+            progress.task("Segmenting tiles", len(indices)) as task,
+            run_tiles(self._save, indices, self.model) as finished,
+        ):
+            for _ in finished:
+                task.advance()
+
+    def _save(self, index: int) -> None:
+        result = _segment_tile(self.store, self.tiles[index], self.model)
+        write_bytes(self.paths[index], safetensors.numpy.save(vars(result)))
+
+    def load(self, index: int) -> TileResult:
+        return TileResult(**safetensors.numpy.load(self.paths[index].read_bytes()))
+
+
+def _is_saved(path: Path) -> bool:
+    try:
+        with safe_open(path, "np"):
+            return True
+    except (OSError, SafetensorError):
+        return False
+
+
+def _segment_tile(store: VoxelStore, tile: Tile, model: WindowModel) -> TileResult:
+    voxels, cloud = store.window(tile)
+    found = model.segment(cloud)
+    instance = found.instance[: len(voxels)]
+    low, high = (tile.low - MARGIN) * CELL_VOXELS + RIM, (tile.high + MARGIN) * CELL_VOXELS - RIM
+    at_rim = np.logical_or.reduce(
+        [(v < a) | (v >= b) for v, a, b in zip(voxels.T, low, high, strict=True)]
+    )
+    cut = np.zeros(len(found.scores), bool)
+    cut[instance[at_rim & (instance != BACKGROUND)]] = True
+    return TileResult(instance, found.classes, found.scores, cut)

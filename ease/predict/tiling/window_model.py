@@ -1,0 +1,20 @@
+"""A model as tiling sees it: something that segments one window at a time."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from ease.core.types import PointCloud, Segmentation
+
+
+@dataclass(frozen=True)
+class WindowModel:
+    segment: Callable[[PointCloud], Segmentation]  # finite points, at least one
+    class_names: tuple[str, ...]
+    voxel_size: float
+    tile_voxels: int  # the most in one window
+    min_voxels: int  # in an object
+    max_objects: int | None = None  # in one window, if the model has a fixed number of queries
+    upright: bool = True
+    uses_mesh: bool = False  # whether it reads normals and faces
+    concurrent: bool = False  # whether several threads may each segment a window
+    checksum: int = 0  # tiles finished by another model are not resumed

@@ -1,0 +1,1 @@
+"""One window through the network, and its masks into objects."""

@@ -1,0 +1,95 @@
+"""Running a model on one window of finite points that fits in memory."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+
+from ease.core.errors import EaseError
+from ease.core.types import BACKGROUND, Instances, PointCloud, Segmentation
+from ease.model.file import Model
+from ease.model.outputs import NetworkOutput
+from ease.model.sample import Sample, cloud_sample
+from ease.predict.window.candidates import Candidates
+from ease.predict.window.exclusive import exclusive_candidates
+from ease.predict.window.parts import put_together, storeys
+from ease.predict.window.ranked import ranked_candidates
+
+NetworkRun = tuple[Sample, NetworkOutput]
+
+
+def find_instances(
+    model: Model,
+    cloud: PointCloud,
+    superpoint: np.ndarray | None = None,
+    watch: Callable[[NetworkRun], None] | None = None,
+) -> Instances:
+    """Every candidate object, best first, as benchmarks score them. They may overlap.
+
+    `watch` sees the network's run, if the cloud went through it in one piece.
+    """
+    objects: list[tuple[np.ndarray, int, float]] = []
+    for rows, storey in storeys(cloud, model.settings):
+        own_superpoint = None if superpoint is None else np.resize(superpoint[rows], len(storey))
+        run = run_network(model, storey, own_superpoint)
+        if watch and storey is cloud:
+            watch(run)
+        found = choose_candidates(model, *run).on_points(model.settings.inference.min_points)
+        members = (rows[points[points < len(rows)]] for points in found)
+        objects += zip(members, found.classes, found.scores, strict=True)
+    best = sorted((each for each in objects if len(each[0])), key=lambda each: -each[2])
+    return Instances.from_lists([b[0] for b in best], [b[1] for b in best], [b[2] for b in best])
+
+
+def segment(model: Model, cloud: PointCloud) -> Segmentation:
+    """The objects that a person would accept: confident, whole, and one to a point."""
+    parts = ((rows, _segment_storey(model, part)) for rows, part in storeys(cloud, model.settings))
+    return put_together(parts, len(cloud), model.class_names)
+
+
+def _segment_storey(model: Model, cloud: PointCloud) -> Segmentation:
+    rules = model.settings.inference
+    sample, output = run_network(model, cloud)
+    found = choose_candidates(model, sample, output)
+    voxels_per_point = (1 / sample.voxel_of_point.bincount())[sample.voxel_of_point].cpu().numpy()
+    unit_voxels = np.bincount(found.unit_of_point, voxels_per_point)
+
+    owner = np.full(len(unit_voxels), BACKGROUND, np.int32)
+    kept: list[int] = []
+    for index, units in enumerate(found.on_units):
+        free = units[owner[units] == BACKGROUND]
+        # What is left of a mask that better ones mostly cover is a rim, not an object.
+        least = max(rules.min_voxels, unit_voxels[units].sum() / 2)
+        if found.on_units.scores[index] >= rules.min_score and unit_voxels[free].sum() >= least:
+            owner[free] = len(kept)
+            kept.append(index)
+    classes, scores = found.on_units.classes[kept], found.on_units.scores[kept].clip(0, 1)
+    return Segmentation(owner[found.unit_of_point], classes, scores, model.class_names)
+
+
+@torch.inference_mode()
+def edge_probability(model: Model, cloud: PointCloud) -> np.ndarray:
+    """float32 per point."""
+    if not model.settings.network.edge_head:
+        raise EaseError("This model has no edge head; use one trained with network.edge_head=true.")
+    edge = np.empty(len(cloud), np.float32)
+    for rows, storey in storeys(cloud, model.settings):
+        sample = cloud_sample(storey, model.settings, device=model.device)
+        logits = model.network.encode([sample])[0].edge_logits
+        assert logits is not None
+        edge[rows] = logits.sigmoid()[sample.voxel_of_point[: len(rows)]].cpu().numpy()
+    return edge
+
+
+@torch.inference_mode()
+def run_network(
+    model: Model, cloud: PointCloud, superpoint: np.ndarray | None = None
+) -> NetworkRun:
+    sample = cloud_sample(cloud, model.settings, superpoint, model.device)
+    return sample, model.network([sample], model.settings.inference.mixed_precision)[0]
+
+
+@torch.inference_mode()
+def choose_candidates(model: Model, sample: Sample, output: NetworkOutput) -> Candidates:
+    choose = ranked_candidates if output.seeds is None else exclusive_candidates
+    return choose(sample, output, model.settings.inference)

@@ -1,0 +1,108 @@
+"""Training batches. Each is a pure function of its number, so a resumed run sees the same ones."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import count
+
+import numba
+import numpy as np
+import torch
+from torch.utils import data
+
+from ease.core.cores import core_count
+from ease.core.types import Scene
+from ease.datasets.info import SceneInfo
+from ease.datasets.store import Dataset
+from ease.geometry.edges import edge_labels
+from ease.geometry.voxels import voxelise
+from ease.model.sample import Sample, scene_sample, stood_up
+from ease.settings import Settings
+from ease.training.augment import augment, crop
+from ease.training.paste import paste
+
+_CROP_TRIES = 100
+_LEAST_CROP_POINTS = 20_000
+_THIN_BELOW = 0.6  # thinning that keeps a larger share of the points changes little
+
+
+@dataclass(frozen=True)
+class Batches(data.Dataset[list[Sample]]):
+    dataset: Dataset
+    scenes: Sequence[SceneInfo]
+    settings: Settings
+
+    def __getitem__(self, number: int) -> list[Sample]:
+        size = self.settings.train.batch
+        return [self._sample(draw) for draw in range(number * size, (number + 1) * size)]
+
+    def stream(self, start: int, stride: int, device: torch.device) -> Iterator[list[Sample]]:
+        """Batches start, start + stride, ... Workers prepare them while an accelerator computes."""
+        cores = core_count() // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+        workers = 0 if device.type == "cpu" else min(12, cores - 1)
+        loader = data.DataLoader(
+            self,
+            batch_size=None,
+            sampler=count(start, stride),
+            num_workers=max(workers, 0),
+            multiprocessing_context="spawn" if workers > 0 else None,
+            worker_init_fn=_use_one_thread,
+            pin_memory=device.type == "cuda",
+        )
+        return ([sample.to(device) for sample in batch] for batch in loader)
+
+    def _sample(self, draw: int) -> Sample:
+        seed = self.settings.train.seed
+        epoch, place = divmod(draw, len(self.scenes))
+        order = np.random.default_rng([seed, 0, epoch]).permutation(len(self.scenes))
+        rng = np.random.default_rng([seed, 1, draw])
+        scene = self._load(self.scenes[order[place]], rng)
+        if pasted := rng.integers(self.settings.augment.paste + 1):
+            scene = self._paste(scene, int(pasted), rng)
+        if scene.edge is None:
+            rule = self.dataset.info.edges
+            scene = replace(
+                scene, edge=edge_labels(scene.cloud.xyz, scene.instance, scene.label, rule)
+            )
+        scene, grid_xyz = augment(scene, self.settings, rng)
+        return scene_sample(scene, self.settings, rng, grid_xyz)
+
+    def _load(self, info: SceneInfo, rng: np.random.Generator) -> Scene:
+        """Standing, and no denser than the recipe allows. Thinning drops the edge labels."""
+        scene = self._read(info, rng)
+        scene = replace(scene, cloud=stood_up(scene.cloud, self.settings.input))
+        if spacing := self.settings.augment.finest_spacing * self.settings.input.voxel_size:
+            kept = voxelise(scene.cloud.xyz, spacing).first_point
+            if len(kept) < _THIN_BELOW * len(scene.cloud):
+                return replace(scene.take(kept), edge=None)
+        return scene
+
+    def _read(self, info: SceneInfo, rng: np.random.Generator) -> Scene:
+        """The scene, or a square of it if the recipe crops or the scene is far over the budget."""
+        rules = self.settings.augment
+        low, high = np.array(info.low[:2]), np.array(info.high[:2])
+        side = rules.crop_side
+        if not side and info.points > 2 * rules.max_points:
+            side = float(np.sqrt(np.prod(high - low) * rules.max_points / info.points))
+        if 0 < side < (high - low).max():
+            for _ in range(_CROP_TRIES):
+                margin = np.minimum(side, high - low) / 4
+                corner = rng.uniform(low + margin, high - margin) - side / 2
+                square = self.dataset.load_square(info, corner, side)
+                if len(square.cloud) >= min(_LEAST_CROP_POINTS, rules.max_points / 4):
+                    return square
+        return self.dataset.load(info)
+
+    def _paste(self, scene: Scene, instances: int, rng: np.random.Generator) -> Scene:
+        scene = crop(scene, self.settings, rng)
+        chosen = rng.integers(len(self.scenes), size=min(instances, 2))
+        donors = [self._load(self.scenes[index], rng) for index in chosen]
+        for number in range(instances):
+            scene = paste(scene, donors[number % len(donors)], self.settings.input.voxel_size, rng)
+        return scene
+
+
+def _use_one_thread(worker: int) -> None:
+    """Otherwise every worker would start a thread for each core to label edges."""
+    os.environ["NUMBA_NUM_THREADS"] = "1"
+    numba.core.config.reload_config()

@@ -1,0 +1,1 @@
+"""Made-up benchmark downloads and checkpoints, for the tests and the timings."""
