@@ -41,7 +41,7 @@ from ease.recipes import load_recipe
 from ease.simulate.indoor import CLASSES
 from ease.sparse.backend import Epilogue, backend_for, load_backend
 from ease.sparse.convolution import convolve
-from ease.sparse.pyramid import Links, build_pyramid
+from ease.sparse.pyramid import KernelMap, build_pyramid
 from ease.training.checkpoint import Checkpoint, RunState
 from ease.training.loop import Trainer
 from ease.training.run import Request, train
@@ -103,16 +103,22 @@ def check_voxels(room: Scene, device: torch.device) -> str:
     return f"{len(found):,} voxels, the same as on the CPU"
 
 
-def room_links(room: Scene, device: torch.device, backend: str) -> dict[int | str, Links]:
+def room_kernel_maps(room: Scene, device: torch.device, backend: str) -> dict[int | str, KernelMap]:
     coords = torch.from_numpy(voxelise(room.cloud.xyz, VOXEL_SIZE).coords).to(device)
     level = build_pyramid(coords, coords.new_zeros(len(coords)), 3, load_backend(backend))[0]
     return {"down": level.down, "up": level.up} | {n: level.neighbours(n) for n in (1, 3, 5)}
 
 
-def layer_results(links: Links, dtype: torch.dtype, inputs: int, outputs: int) -> list[Tensor]:
+def layer_results(
+    kernel_map: KernelMap, dtype: torch.dtype, inputs: int, outputs: int
+) -> list[Tensor]:
     """A layer's values, both its gradients, and its values with the fused epilogue."""
-    forward, (offsets, count) = links.forward, links.forward.rows.shape
-    shapes = (links.reverse.rows.shape[1], inputs), (offsets, inputs, outputs), (count, outputs)
+    forward, (offsets, count) = kernel_map.forward, kernel_map.forward.rows.shape
+    shapes = (
+        (kernel_map.reverse.rows.shape[1], inputs),
+        (offsets, inputs, outputs),
+        (count, outputs),
+    )
     torch.manual_seed(0)
     rows, weight, upstream, affine = (
         torch.randn(shape, device=forward.rows.device).bfloat16()  # exact in every type
@@ -120,16 +126,21 @@ def layer_results(links: Links, dtype: torch.dtype, inputs: int, outputs: int) -
     )
     wide = torch.promote_types(dtype, torch.float32)
     rows, weight = rows.to(dtype).requires_grad_(), weight.to(wide).requires_grad_()
-    out, upstream = convolve(rows, weight, links), upstream.to(dtype)
+    out, upstream = convolve(rows, weight, kernel_map), upstream.to(dtype)
     epilogue = Epilogue(*affine.to(wide), upstream, relu=True)
     fused = forward.backend.convolve(rows.detach(), weight.detach(), forward.plan, epilogue)
     return [out.detach(), *torch.autograd.grad(out, (rows, weight), upstream), fused]
 
 
 def check_layers(room: Scene, device: torch.device, backend: str) -> str:
-    ours, reference = room_links(room, device, backend), room_links(room, device, "torch")
-    for kernel, links in room_links(room, CPU, "numba").items():
-        assert torch.equal(ours[kernel].forward.rows.cpu(), links.forward.rows), "tables differ"
+    ours, reference = (
+        room_kernel_maps(room, device, backend),
+        room_kernel_maps(room, device, "torch"),
+    )
+    for kernel, kernel_map in room_kernel_maps(room, CPU, "numba").items():
+        assert torch.equal(ours[kernel].forward.rows.cpu(), kernel_map.forward.rows), (
+            "tables differ"
+        )
     worst = dict.fromkeys(LAYER_LIMITS, 0.0)
     for kernel, *widths in LAYERS:
         expected = layer_results(reference[kernel], torch.float64, *widths)

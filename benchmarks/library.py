@@ -160,13 +160,13 @@ def peak() -> Iterator[Row]:
     shapes = (ROWS, depth), (depth, WIDEST), (threads, 8 * ROWS, WIDEST)
     operands = [torch.zeros(shape).numpy() for shape in shapes]
     for level, width in zip(_pyramid(_coords(LARGE)), (32, 64, 96, 128), strict=False):
-        links = level.neighbours()
-        products = int((links.forward.rows >= 0).sum()) * width * width
+        kernel_map = level.neighbours()
+        products = int((kernel_map.forward.rows >= 0).sum()) * width * width
         turns = products // (threads * ROWS * depth * WIDEST)
         rows, weight = torch.randn(len(level), width), torch.randn(27, width, width)
         label = f"One layer, {len(level):,} voxels, {width} channels, {2e-9 * products:.1f} GFLOP"
         yield from compare(
-            {label: lambda r=rows, w=weight, k=links: convolve(r, w, k)},
+            {label: lambda r=rows, w=weight, k=kernel_map: convolve(r, w, k)},
             "the cores' peak",
             lambda turns=turns: _multiply_in_cache(*operands, turns),
         )

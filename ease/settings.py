@@ -84,7 +84,7 @@ class VoxelDecoder(Transformer, frozen=True, tag="voxel"):
     training_keys: tuple[Count, ...] = (200, 800, 3200, 12800)  # per level, coarsest first
 
 
-class Network(Section, frozen=True):
+class NetworkSettings(Section, frozen=True):
     backbone: PostActivationUNet | PreActivationUNet = PostActivationUNet()
     decoder: SeededDecoder | SuperpointDecoder | VoxelDecoder = SeededDecoder()
     # "sigmoid" is the paper's fusion; "released" is the authors' code, for their weights.
@@ -167,7 +167,7 @@ class Inference(Section, frozen=True):
 
 class Settings(Section, frozen=True):
     input: Input = Input()
-    network: Network = Network()
+    network: NetworkSettings = NetworkSettings()
     loss: Loss = Loss()
     augment: Augment = Augment()
     train: Training = Training()

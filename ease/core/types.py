@@ -24,6 +24,7 @@ class PointCloud:
     normals: np.ndarray | None = None  # float32 [points, 3], unit length
     faces: np.ndarray | None = None  # int32 [triangles, 3]
     origin: np.ndarray = field(default_factory=lambda: np.zeros(3))  # float64 [3]
+    early_echo: np.ndarray | None = None  # bool [points]: a lidar return that is not its last
 
     def __len__(self) -> int:
         return len(self.xyz)
@@ -36,6 +37,7 @@ class PointCloud:
             rgb=_take(self.rgb, rows),
             normals=_take(self.normals, rows),
             faces=None,
+            early_echo=_take(self.early_echo, rows),
         )
 
     def transformed(self, matrix: np.ndarray) -> Self:
@@ -51,7 +53,8 @@ class Scene:
 
     `label` indexes the dataset's object classes followed by its named kinds of background (wall,
     floor, ground). It is BACKGROUND for unnamed background and UNSCORED where the truth is unknown.
-    Every point of an instance has the same label, which is an object class.
+    Every point of an instance has the same label, which is an object class. A point whose instance
+    is UNSCORED may still have a label: its class is known, and it is in none of the instances.
     """
 
     cloud: PointCloud

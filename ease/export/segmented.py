@@ -62,7 +62,7 @@ class Segmented:
             "instance": self.has_instances,
             "class": self.has_instances,
             "edge": "edge" in self.source.own_columns,
-            "photo": self.source.survey.colour_peak is not None,
+            "photo": self.source.statistics.colour_peak is not None,
         }
         return [name for name, possible in allowed.items() if possible]
 

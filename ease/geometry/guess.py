@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ease.geometry.patches import Patches, by_cell, find_patches
-from ease.geometry.sketch import Sketch
+from ease.geometry.summary import CloudSummary
 
 LEAST_POINTS = 500  # fewer say nothing
 SHAPE_POINTS = 25_000
@@ -26,9 +26,9 @@ class _Stance:
     score: float
 
     @classmethod
-    def of(cls, patches: Patches, sketch: Sketch, axis: int) -> "_Stance":
-        size = sketch.size.clip(1e-3 * sketch.size.max())
-        height = (patches.centres[:, axis] - sketch.low[axis]) / size[axis]
+    def of(cls, patches: Patches, summary: CloudSummary, axis: int) -> "_Stance":
+        size = summary.size.clip(1e-3 * summary.size.max())
+        height = (patches.centres[:, axis] - summary.low[axis]) / size[axis]
         tilt = np.abs(patches.normals[:, axis])
         level = tilt > 0.95
         bands = np.searchsorted([0.1, 0.45, 0.9], height[level])
@@ -47,19 +47,19 @@ class _Stance:
         return self.floor > FLOOR_SHARE
 
 
-def guess_up(sketch: Sketch) -> str:
+def guess_up(summary: CloudSummary) -> str:
     """Y if there is clearly a floor or a landscape across it, and otherwise Z."""
-    if len(sketch.points) < LEAST_POINTS or not 0 < np.median(sketch.size) < 1e12:
+    if len(summary.points) < LEAST_POINTS or not 0 < np.median(summary.size) < 1e12:
         return "z"
-    points = sketch.bulk[:: max(1, len(sketch.bulk) // SHAPE_POINTS)]
+    points = summary.bulk[:: max(1, len(summary.bulk) // SHAPE_POINTS)]
     coarsening = max(1, (SHAPE_POINTS / 3 / len(points)) ** 0.5)
     patches = find_patches(
-        points, coarsening * max(np.median(sketch.size) / 20, sketch.size.max() / 100)
+        points, coarsening * max(np.median(summary.size) / 20, summary.size.max() / 100)
     )
     if not len(patches):
         return "z"
-    y, z = (_Stance.of(patches, sketch, axis) for axis in (1, 2))
-    width, height, depth = sketch.size
+    y, z = (_Stance.of(patches, summary, axis) for axis in (1, 2))
+    width, height, depth = summary.size
     if height < 0.4 * min(width, depth) and y.level > max(0.1, 3 * z.level) and not z.has_floor:
         return "y"
     # Both ends of Y are closed in a room with a ceiling, but also in a narrow corridor along X.
@@ -70,18 +70,18 @@ def guess_up(sketch: Sketch) -> str:
     return "y" if y.score - z.score > needed else "z"
 
 
-def looks_like_degrees(sketch: Sketch) -> bool:
-    across = sketch.size[:2].max()
-    in_range = abs(sketch.low[0]) <= 180 and abs(sketch.low[1]) < 90
-    return bool(in_range and 0 < across < 0.2 and sketch.size[2] > max(1, 200 * across))
+def looks_like_degrees(summary: CloudSummary) -> bool:
+    across = summary.size[:2].max()
+    in_range = abs(summary.low[0]) <= 180 and abs(summary.low[1]) < 90
+    return bool(in_range and 0 < across < 0.2 and summary.size[2] > max(1, 200 * across))
 
 
-def _columns(sketch: Sketch) -> tuple[float, float, np.ndarray]:
+def _columns(summary: CloudSummary) -> tuple[float, float, np.ndarray]:
     """Seen from above in squares: their side, points per area, and the relief at each point."""
-    points = sketch.bulk
-    side = max(np.sqrt(sketch.size[0] * sketch.size[1] * 12 / len(points)), 1e-3)
+    points = summary.bulk
+    side = max(np.sqrt(summary.size[0] * summary.size[1] * 12 / len(points)), 1e-3)
     relief, counts = _relief(points, side)
-    density = sketch.count * len(points) / len(sketch.points) / (len(counts) * side**2)
+    density = summary.count * len(points) / len(summary.points) / (len(counts) * side**2)
     return side, density, relief.repeat(counts)
 
 
@@ -93,29 +93,29 @@ def _relief(points: np.ndarray, side: float) -> tuple[np.ndarray, np.ndarray]:
     return relief, np.diff(starts, append=len(points))
 
 
-def looks_smaller_than_metres(sketch: Sketch) -> bool:
+def looks_smaller_than_metres(summary: CloudSummary) -> bool:
     """Whether an upright cloud would be absurd in metres, as one in mm or cm is."""
-    if sketch.count < LEAST_POINTS or sketch.size[2] < 80 or sketch.size.max() > 1e8:
+    if summary.count < LEAST_POINTS or summary.size[2] < 80 or summary.size.max() > 1e8:
         return False
-    side, density, relief = _columns(sketch)
+    side, density, relief = _columns(summary)
     towering = np.mean(relief > max(80, 3 * side)) > 0.1
-    bulky_but_thin = sketch.size[2] > 0.25 * sketch.size.max() and density < 0.2
-    return bool(towering or bulky_but_thin or (density < 0.01 and sketch.count > 10_000))
+    bulky_but_thin = summary.size[2] > 0.25 * summary.size.max() and density < 0.2
+    return bool(towering or bulky_but_thin or (density < 0.01 and summary.count > 10_000))
 
 
-def guess_setting(sketch: Sketch) -> tuple[str, str]:
+def guess_setting(summary: CloudSummary) -> tuple[str, str]:
     """Whether an upright cloud in metres is `indoor` or `aerial`, and why."""
-    width, depth, height = sketch.size
+    width, depth, height = summary.size
     size = f"it measures {width:,.1f} x {depth:,.1f} x {height:,.1f} m"
     if max(width, depth) <= ROOM_SPAN and height <= ROOM_HEIGHT:
         return "indoor", f"{size}, the size of a room"
-    _, density, _ = _columns(sketch)
+    _, density, _ = _columns(summary)
     if density < AIRBORNE_DENSITY:
         return "aerial", f"{size} with {density:.3g} points per square metre"
     patches = find_patches(
-        sketch.bulk, max(0.4, 3 * np.sqrt(sketch.count / len(sketch.points) / density))
+        summary.bulk, max(0.4, 3 * np.sqrt(summary.count / len(summary.points) / density))
     )
-    if len(patches) and _Stance.of(patches, sketch, 2).upright > 0.2:
+    if len(patches) and _Stance.of(patches, summary, 2).upright > 0.2:
         if height <= ROOM_HEIGHT:
             return "indoor", f"{size} and is dense, low and walled, like a floor of rooms"
         if _covered_share(patches) > 0.5:

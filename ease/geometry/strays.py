@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ease.geometry.sketch import sketch_of
+from ease.geometry.summary import summarise_cloud
 
 
 def among_the_rest(xyz: np.ndarray) -> np.ndarray:
@@ -10,10 +10,10 @@ def among_the_rest(xyz: np.ndarray) -> np.ndarray:
 
     Gaps decide, not distances, because a ground scanner's real points thin out far past the middle.
     """
-    sketch = sketch_of(xyz)
-    widest_gap = sketch.size.max() or np.inf
+    summary = summarise_cloud(xyz)
+    widest_gap = summary.size.max() or np.inf
     kept = np.isfinite(xyz).all(axis=1)
-    for values, low, high in zip(xyz.T, sketch.low, sketch.high, strict=True):
+    for values, low, high in zip(xyz.T, summary.low, summary.high, strict=True):
         for beyond in (low - values, values - high):
             steps = np.sort(np.append(beyond[kept & (beyond > 0)], 0))
             for gap in np.flatnonzero(np.diff(steps) > widest_gap)[:1]:

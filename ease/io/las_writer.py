@@ -215,7 +215,7 @@ class LasFromPly(_LasWriter):
 
     def _grid(self) -> tuple[np.ndarray, np.ndarray]:
         """The finest decimal step at which 32 bits reach every point, and a whole offset."""
-        extremes = self.source.survey.sketch.extremes
+        extremes = self.source.statistics.summary.extremes
         if not len(extremes):
             return np.full(3, COARSEST_SCALE), np.zeros(3)
         offsets = np.round(extremes.min(axis=0) / 2 + extremes.max(axis=0) / 2)

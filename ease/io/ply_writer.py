@@ -120,7 +120,7 @@ class PlyFromLas(_PlyWriter):
     def _ply_type(self, column: str) -> np.dtype:
         source = self.changes.source
         dtype = source.columns[column]
-        if column in source.colour_columns and 0 < (source.survey.colour_peak or 0) <= 255:
+        if column in source.colour_columns and 0 < (source.statistics.colour_peak or 0) <= 255:
             return np.dtype("u1") if dtype.kind == "u" else dtype
         return np.dtype("<f8") if dtype.itemsize == 8 else dtype  # PLY has no 64-bit integers
 

@@ -10,7 +10,7 @@ from ease.core.progress import SILENT, Progress
 from ease.core.types import PointCloud
 from ease.geometry.frame import TURNS, UNITS, Frame
 from ease.geometry.guess import guess_up, looks_like_degrees, looks_smaller_than_metres
-from ease.geometry.sketch import Sketch
+from ease.geometry.summary import CloudSummary
 from ease.io.ply import PlyFile
 from ease.io.source import MAX_POINTS, Chunk, CloudFile, naming
 
@@ -49,10 +49,12 @@ def open_cloud(path: str | Path) -> CloudFile:
     return source
 
 
-def _stated_scale(source: CloudFile, sketch: Sketch, progress: Progress) -> np.ndarray | None:
+def _stated_scale(
+    source: CloudFile, summary: CloudSummary, progress: Progress
+) -> np.ndarray | None:
     """The matrix to metres according to the file itself, if it has a believable CRS."""
     crs = source.stated_crs
-    if crs is None and not looks_like_degrees(sketch):
+    if crs is None and not looks_like_degrees(summary):
         return None
     from ease.io.crs import CRS, metres_matrix
 
@@ -60,7 +62,7 @@ def _stated_scale(source: CloudFile, sketch: Sketch, progress: Progress) -> np.n
         progress.note(
             f"{source.path.name}: read as longitude and latitude; --units overrides that."
         )
-    matrix = metres_matrix(crs or CRS.from_epsg(4326), sketch.low, sketch.high)
+    matrix = metres_matrix(crs or CRS.from_epsg(4326), summary.low, summary.high)
     if matrix is None:
         progress.note(f"{source.path.name}: the coordinates do not fit the CRS, so it is ignored.")
     return matrix
@@ -83,14 +85,14 @@ def find_frame(
 ) -> Frame:
     """How the file's coordinates map to metres with Z up. The options override the file."""
     check_frame_options(up, units)
-    sketch = source.survey.sketch
-    stated = None if units else _stated_scale(source, sketch, progress)
+    summary = source.statistics.summary
+    stated = None if units else _stated_scale(source, summary, progress)
     if up == "auto":
-        up = guess_up(sketch) if stated is None and source.crs is None else "z"
+        up = guess_up(summary) if stated is None and source.crs is None else "z"
         if up != "z":
             progress.note(f"{source.path.name}: {up} seems to point up; --up overrides that.")
     matrix = TURNS[up] @ (UNITS[units or "m"] * np.eye(3) if stated is None else stated)
-    in_metres = sketch.transformed(matrix)
+    in_metres = summary.transformed(matrix)
     if not in_metres.size.max() <= MAX_SPAN_METRES:
         raise EaseError(
             f"{source.path} spans {in_metres.size.max():.3g} m, so its coordinates or its "

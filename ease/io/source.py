@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ease.core.errors import EaseError
-from ease.geometry.sketch import Sketch, Sketcher
+from ease.geometry.summary import CloudSummariser, CloudSummary
 from ease.io.stamp import Stamp
 
 if TYPE_CHECKING:
@@ -55,10 +55,10 @@ def free_name(name: str, taken: Collection[str], longest: int | None = None) -> 
 
 
 @dataclass(frozen=True)
-class Survey:
+class FileStatistics:
     """What one pass over a file reveals. Headers cannot be trusted for any of it."""
 
-    sketch: Sketch
+    summary: CloudSummary
     colour_peak: float | None  # None without colour, or when all points are the same grey
 
 
@@ -91,7 +91,7 @@ class Chunk:
     @cached_property
     def rgb(self) -> np.ndarray | None:
         columns = self.source.colour_columns
-        if not columns or (peak := self.source.survey.colour_peak) is None:
+        if not columns or (peak := self.source.statistics.colour_peak) is None:
             return None
         values = np.stack([self.column(name) for name in columns], axis=1)
         if values.dtype.kind == "u" and peak < 1 << 16:
@@ -221,12 +221,14 @@ class CloudFile(ABC):
         return values
 
     @cached_property
-    def survey(self) -> Survey:
-        sketcher = Sketcher(self.count)
+    def statistics(self) -> FileStatistics:
+        summariser = CloudSummariser(self.count)
         darkest, brightest = np.inf, -np.inf
         for chunk in self.chunks(geometry_only=True):
-            sketcher.add(chunk.xyz)
+            summariser.add(chunk.xyz)
             for values in map(chunk.column, self.colour_columns):
                 darkest = np.fmin(darkest, np.fmin.reduce(values))
                 brightest = np.fmax(brightest, np.fmax.reduce(values))
-        return Survey(sketcher.finish(), float(brightest) if brightest > darkest else None)
+        return FileStatistics(
+            summariser.finish(), float(brightest) if brightest > darkest else None
+        )

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from ease.settings import PostActivationUNet, PreActivationUNet
 from ease.sparse.convolution import SparseConv, normalise
-from ease.sparse.pyramid import Level, Links
+from ease.sparse.pyramid import KernelMap, Level
 
 
 @dataclass(frozen=True)
@@ -24,9 +24,9 @@ class ConvNorm(nn.Module):
         self.norm = nn.BatchNorm1d(outputs, momentum=momentum)
 
     def forward(
-        self, rows: Tensor, links: Links, residual: Tensor | None = None, relu: bool = True
+        self, rows: Tensor, kernel_map: KernelMap, residual: Tensor | None = None, relu: bool = True
     ) -> Tensor:
-        return self.conv(rows, links, self.norm, residual, relu)
+        return self.conv(rows, kernel_map, self.norm, residual, relu)
 
 
 class PostActivationBlock(nn.Module):
@@ -111,8 +111,8 @@ class NormConv(nn.Module):
         self.norm = NormRelu(inputs)
         self.conv = SparseConv(inputs, outputs, 2)
 
-    def forward(self, rows: Tensor, links: Links) -> Tensor:
-        return self.conv(self.norm(rows), links)
+    def forward(self, rows: Tensor, kernel_map: KernelMap) -> Tensor:
+        return self.conv(self.norm(rows), kernel_map)
 
 
 class PreActivationBackbone(nn.Module):

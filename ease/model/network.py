@@ -6,7 +6,9 @@ import torch
 from torch import Tensor, nn
 
 from ease.model.backbones import build_backbone
-from ease.model.decoders import seeded, superpoint, voxel
+from ease.model.decoders.seeded import SeededMaskDecoder
+from ease.model.decoders.superpoint import SuperpointMaskDecoder
+from ease.model.decoders.voxel import VoxelMaskDecoder
 from ease.model.layers import mlp
 from ease.model.outputs import NetworkOutput, SceneFeatures
 from ease.model.precision import mixed_precision
@@ -31,11 +33,11 @@ class Network(nn.Module):
         self.decoder: nn.Module
         if isinstance(parts.decoder, SeededDecoder):
             voxel_size = self.input.voxel_size
-            self.decoder = seeded.Decoder(parts.decoder, widths, prior, voxel_size)
+            self.decoder = SeededMaskDecoder(parts.decoder, widths, prior, voxel_size)
         elif isinstance(parts.decoder, SuperpointDecoder):
-            self.decoder = superpoint.Decoder(parts.decoder, widths, prior)
+            self.decoder = SuperpointMaskDecoder(parts.decoder, widths, prior)
         else:
-            self.decoder = voxel.Decoder(parts.decoder, widths, prior)
+            self.decoder = VoxelMaskDecoder(parts.decoder, widths, prior)
         self.edge_head = mlp(widths[0], parts.edge_width, 1) if parts.edge_head else None
 
     def forward(self, batch: Sequence[Sample], mixed: bool = False) -> list[NetworkOutput]:

@@ -75,7 +75,7 @@ def cloud_sample(
     device: torch.device = _CPU,
 ) -> Sample:
     """The input for a cloud of finite points, at least one."""
-    cloud = stood_up(cloud, settings.input)
+    cloud = gravity_aligned(cloud, settings.input)
     group = partial(voxelise_on, device) if device.type == "cuda" else voxelise
     voxels = group(cloud.xyz, settings.input.voxel_size)
     return _sample(_centred(cloud), voxels, settings, superpoint).to(device)
@@ -95,7 +95,7 @@ def scene_sample(
     return replace(sample, targets=targets, judged_units=judged)
 
 
-def stood_up(cloud: PointCloud, settings: Input) -> PointCloud:
+def gravity_aligned(cloud: PointCloud, settings: Input) -> PointCloud:
     if settings.upright:
         return cloud
     return cloud.transformed(levelling_turn(cloud.xyz, settings.voxel_size))

@@ -10,7 +10,7 @@ import numpy as np
 
 from ease.core.errors import EaseError
 from ease.core.types import PointCloud, Segmentation
-from ease.geometry.sketch import sketch_of
+from ease.geometry.summary import summarise_cloud
 from ease.model.file import Model, load_model
 from ease.predict.tiling.in_memory import check_reach, segment_cloud, uncapped
 from ease.predict.tiling.window_model import WindowModel
@@ -33,10 +33,10 @@ class Segmenter:
     def predict(self, cloud: PointCloud) -> Segmentation:
         """At most one object for each point of a cloud in metres with Z up."""
         _check_arrays(cloud)
-        sketch = sketch_of(cloud.xyz.astype(np.float64))
-        check_reach(sketch, self.windows, "The cloud")
+        summary = summarise_cloud(cloud.xyz.astype(np.float64))
+        check_reach(summary, self.windows, "The cloud")
         with np.errstate(over="ignore"):
-            xyz = (cloud.xyz - sketch.anchor).astype(np.float32)
+            xyz = (cloud.xyz - summary.anchor).astype(np.float32)
         return segment_cloud(replace(cloud, xyz=xyz), self.windows)
 
 

@@ -7,20 +7,22 @@ import torch
 from torch import Tensor, nn
 
 from ease.sparse.backend import Epilogue
-from ease.sparse.pyramid import Links
+from ease.sparse.pyramid import KernelMap
 
 
 class _Convolve(torch.autograd.Function):
     @staticmethod
-    def forward(context: Any, rows: Tensor, weight: Tensor, links: Links) -> Tensor:
+    def forward(context: Any, rows: Tensor, weight: Tensor, kernel_map: KernelMap) -> Tensor:
         context.save_for_backward(rows, weight)
-        context.links = links
-        return links.forward.backend.convolve(rows, weight, links.forward.plan, Epilogue())
+        context.kernel_map = kernel_map
+        return kernel_map.forward.backend.convolve(
+            rows, weight, kernel_map.forward.plan, Epilogue()
+        )
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor | None, None]:
         rows, weight = context.saved_tensors
-        forward, reverse = context.links.forward, context.links.reverse
+        forward, reverse = context.kernel_map.forward, context.kernel_map.reverse
         for_rows = for_weight = None
         if context.needs_input_grad[0]:
             turned = (weight.flip(0) if forward is reverse else weight).transpose(1, 2)
@@ -30,13 +32,13 @@ class _Convolve(torch.autograd.Function):
         return for_rows, for_weight, None
 
 
-def convolve(rows: Tensor, weight: Tensor, links: Links) -> Tensor:
+def convolve(rows: Tensor, weight: Tensor, kernel_map: KernelMap) -> Tensor:
     """Rows [inputs, in] and weight [offsets, in, out] give [outputs, out]."""
-    return _Convolve.apply(rows, weight, links)
+    return _Convolve.apply(rows, weight, kernel_map)
 
 
 class SparseConv(nn.Module):
-    """A convolution without bias. Its links make it submanifold, strided or transposed."""
+    """A convolution without bias. Its kernel_map make it submanifold, strided or transposed."""
 
     def __init__(self, inputs: int, outputs: int, size: int = 3) -> None:
         super().__init__()
@@ -49,7 +51,7 @@ class SparseConv(nn.Module):
     def forward(
         self,
         rows: Tensor,
-        links: Links,
+        kernel_map: KernelMap,
         norm: nn.BatchNorm1d | None = None,
         residual: Tensor | None = None,
         relu: bool = False,
@@ -59,12 +61,12 @@ class SparseConv(nn.Module):
         if torch.is_autocast_enabled(rows.device.type):
             rows = rows.to(torch.get_autocast_dtype(rows.device.type))
         if torch.is_grad_enabled() or self.training:
-            rows = convolve(rows, weight, links)
+            rows = convolve(rows, weight, kernel_map)
             rows = rows if norm is None else normalise(rows, norm)
             rows = rows if residual is None else rows + residual
             return rows.relu_() if relu else rows
         scale, shift = (None, None) if norm is None else _fold(norm)
-        table = links.forward
+        table = kernel_map.forward
         epilogue = Epilogue(scale, shift, residual, relu)
         return table.backend.convolve(rows, weight, table.plan, epilogue)
 

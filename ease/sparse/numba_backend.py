@@ -14,7 +14,7 @@ from ease.sparse.register_block import HAS_BFLOAT16, LANES, ROWS
 
 
 @dataclass(frozen=True)
-class Plan:
+class NumbaPlan:
     sources: np.ndarray  # int32 [tiles, offsets, tile_rows + ROWS]: input rows
     targets: np.ndarray  # the same shape: rows within the tile
     counts: np.ndarray  # int32 [tiles, offsets]
@@ -61,7 +61,7 @@ def descend(coarse: Tensor, children: Tensor, place: Tensor, steps: Tensor) -> T
     return table
 
 
-def plan(table: Tensor) -> Plan:
+def plan(table: Tensor) -> NumbaPlan:
     _share_threads()
     offsets, outputs = table.shape
     # Small levels get small tiles, so that several threads still have work.
@@ -70,10 +70,10 @@ def plan(table: Tensor) -> Plan:
     sources, targets = np.empty((2, tiles, offsets, tile_rows + ROWS), np.int32)
     counts = np.empty((tiles, offsets), np.int32)
     kernels.list_pairs(table.numpy(), tile_rows, sources, targets, counts)
-    return Plan(sources, targets, counts, tile_rows, outputs)
+    return NumbaPlan(sources, targets, counts, tile_rows, outputs)
 
 
-def convolve(rows: Tensor, weight: Tensor, plan: Plan, epilogue: Epilogue) -> Tensor:
+def convolve(rows: Tensor, weight: Tensor, plan: NumbaPlan, epilogue: Epilogue) -> Tensor:
     dtype, outputs = _working_type(rows), weight.shape[2]
     halved = dtype == torch.bfloat16
     words = _weight_words(weight) if halved else _array(weight, multiple=LANES)
@@ -98,7 +98,7 @@ def convolve(rows: Tensor, weight: Tensor, plan: Plan, epilogue: Epilogue) -> Te
     return out.to(rows.dtype)
 
 
-def weight_gradient(rows: Tensor, gradient: Tensor, plan: Plan) -> Tensor:
+def weight_gradient(rows: Tensor, gradient: Tensor, plan: NumbaPlan) -> Tensor:
     dtype = _working_type(rows)
     halved = dtype == torch.bfloat16
     padded_rows = _array(rows, dtype, LANES if halved else ROWS)

@@ -12,7 +12,7 @@ from ease.geometry.voxels import AXIS_BITS, spread_bits
 from ease.sparse.backend import Backend, default_backend
 
 
-class Table:
+class OneWayMap:
     """For each kernel offset and output row, the input row that it reads, or -1."""
 
     def __init__(self, rows: Tensor, backend: Backend) -> None:
@@ -25,14 +25,14 @@ class Table:
 
 
 @dataclass(frozen=True)
-class Links:
+class KernelMap:
     """A convolution's table, and the one that carries gradients back.
 
     A submanifold table is its own reverse, with the offsets mirrored.
     """
 
-    forward: Table
-    reverse: Table
+    forward: OneWayMap
+    reverse: OneWayMap
 
 
 @cache
@@ -68,7 +68,7 @@ class Level:
         self.scene = scene  # int32 [voxels]
         self.backend = backend
         self._levels_above = levels_above
-        self._neighbours: dict[int, Links] = {}
+        self._neighbours: dict[int, KernelMap] = {}
 
     def __len__(self) -> int:
         return len(self.coords)
@@ -87,25 +87,25 @@ class Level:
         return Level(coords >> 1, scene, self._levels_above - 1, self.backend)
 
     @cached_property
-    def down(self) -> Links:
+    def down(self) -> KernelMap:
         """The 2x2x2 convolution of stride 2 from this level to the coarser one."""
         own = torch.arange(len(self), device=self.coords.device)
         children = self.coords.new_full((8, len(self.coarser)), -1)
         children[self._slot, self.parent] = own.int()
         parents = self.coords.new_full((8, len(self)), -1)
         parents[self._slot, own] = self.parent.int()
-        return Links(Table(children, self.backend), Table(parents, self.backend))
+        return KernelMap(OneWayMap(children, self.backend), OneWayMap(parents, self.backend))
 
     @property
-    def up(self) -> Links:
+    def up(self) -> KernelMap:
         """The transposed convolution from the coarser level back to this one."""
-        return Links(self.down.reverse, self.down.forward)
+        return KernelMap(self.down.reverse, self.down.forward)
 
-    def neighbours(self, size: int = 3) -> Links:
+    def neighbours(self, size: int = 3) -> KernelMap:
         """The submanifold convolution with a kernel of 1, 3 or 5."""
         if size not in self._neighbours:
-            table = Table(self._find_neighbours(size), self.backend)
-            self._neighbours[size] = Links(table, table)
+            table = OneWayMap(self._find_neighbours(size), self.backend)
+            self._neighbours[size] = KernelMap(table, table)
         return self._neighbours[size]
 
     @cached_property

@@ -35,7 +35,7 @@ class Piece:
         self.row_masks, self.tile_masks = rows.masks, bit_masks(rows.used)
 
 
-class Plan:
+class SpconvPlan:
     def __init__(self, table: Tensor) -> None:
         self.table = table
 
@@ -44,7 +44,7 @@ class Plan:
         return [Piece(part) for part in self.table.split(MASK_OFFSETS)]
 
     @cached_property
-    def for_torch(self) -> torch_backend.Plan:
+    def for_torch(self) -> torch_backend.TorchPlan:
         return torch_backend.plan(self.table)
 
     def suits(self, rows: Tensor, outputs: int) -> bool:
@@ -54,10 +54,10 @@ class Plan:
         return offsets > 1 and 4 * max(len(rows), output_count) * widest < _MOST_BYTES
 
 
-plan = Plan
+plan = SpconvPlan
 
 
-def convolve(rows: Tensor, weight: Tensor, plan: Plan, epilogue: Epilogue) -> Tensor:
+def convolve(rows: Tensor, weight: Tensor, plan: SpconvPlan, epilogue: Epilogue) -> Tensor:
     if not plan.suits(rows, weight.shape[2]):
         return torch_backend.convolve(rows, weight, plan.for_torch, epilogue)
     multiply = implicit_forward if rows.is_cuda else _native_forward
@@ -65,13 +65,13 @@ def convolve(rows: Tensor, weight: Tensor, plan: Plan, epilogue: Epilogue) -> Te
         return epilogue.apply(multiply(rows, weight, plan)).to(rows.dtype)
 
 
-def weight_gradient(rows: Tensor, gradient: Tensor, plan: Plan) -> Tensor:
+def weight_gradient(rows: Tensor, gradient: Tensor, plan: SpconvPlan) -> Tensor:
     if rows.is_cuda and plan.suits(rows, gradient.shape[1]):
         return implicit_weight_gradient(rows, gradient, plan)
     return torch_backend.weight_gradient(rows, gradient, plan.for_torch)
 
 
-def implicit_forward(rows: Tensor, weight: Tensor, plan: Plan) -> Tensor:
+def implicit_forward(rows: Tensor, weight: Tensor, plan: SpconvPlan) -> Tensor:
     features, tf32 = _plain(rows), rows.dtype != torch.float32
     parts = []
     for piece, matrices in zip(plan.pieces, weight.split(MASK_OFFSETS), strict=True):
@@ -80,7 +80,7 @@ def implicit_forward(rows: Tensor, weight: Tensor, plan: Plan) -> Tensor:
     return sum(parts[1:], parts[0])
 
 
-def implicit_weight_gradient(rows: Tensor, gradient: Tensor, plan: Plan) -> Tensor:
+def implicit_weight_gradient(rows: Tensor, gradient: Tensor, plan: SpconvPlan) -> Tensor:
     features, gradient, tf32 = _plain(rows), _plain(gradient), rows.dtype != torch.float32
     parts = []
     for piece in plan.pieces:
@@ -89,7 +89,7 @@ def implicit_weight_gradient(rows: Tensor, gradient: Tensor, plan: Plan) -> Tens
     return torch.cat([part.permute(1, 2, 0) for part in parts])
 
 
-def _native_forward(rows: Tensor, weight: Tensor, plan: Plan) -> Tensor:
+def _native_forward(rows: Tensor, weight: Tensor, plan: SpconvPlan) -> Tensor:
     if torch.get_num_threads() > 1:
         raise EaseError(
             "On a CPU, spconv gives wrong values with more than one thread; unset EASE_BACKEND."

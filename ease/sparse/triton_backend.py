@@ -18,7 +18,7 @@ _GRADIENT_PROGRAMS = 1024  # fills any GPU; fixed, because it sets the order of 
 descend = torch_backend.descend
 
 
-class Plan:
+class TritonPlan:
     def __init__(self, table: Tensor) -> None:
         rows = sort_rows(table)
         self.output_count = table.shape[1]
@@ -31,10 +31,10 @@ class Plan:
         return list_true(self._used)
 
 
-plan = Plan
+plan = TritonPlan
 
 
-def convolve(rows: Tensor, weight: Tensor, plan: Plan, epilogue: Epilogue) -> Tensor:
+def convolve(rows: Tensor, weight: Tensor, plan: TritonPlan, epilogue: Epilogue) -> Tensor:
     offsets, inputs, outputs = weight.shape
     out = rows.new_empty(plan.output_count, outputs)
     block = _block(outputs, 128)
@@ -59,7 +59,7 @@ def convolve(rows: Tensor, weight: Tensor, plan: Plan, epilogue: Epilogue) -> Te
     return out
 
 
-def weight_gradient(rows: Tensor, gradient: Tensor, plan: Plan) -> Tensor:
+def weight_gradient(rows: Tensor, gradient: Tensor, plan: TritonPlan) -> Tensor:
     (offsets, tiles, _), inputs, outputs = plan.sources.shape, rows.shape[1], gradient.shape[1]
     in_block, out_block = _block(inputs, 64), _block(outputs, 64)
     blocks = cdiv(inputs, in_block) * cdiv(outputs, out_block)

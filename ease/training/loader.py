@@ -16,7 +16,7 @@ from ease.datasets.info import SceneInfo
 from ease.datasets.store import Dataset
 from ease.geometry.edges import edge_labels
 from ease.geometry.voxels import voxelise
-from ease.model.sample import Sample, scene_sample, stood_up
+from ease.model.sample import Sample, gravity_aligned, scene_sample
 from ease.settings import Settings
 from ease.training.augment import augment, crop
 from ease.training.paste import paste
@@ -70,7 +70,7 @@ class Batches(data.Dataset[list[Sample]]):
     def _load(self, info: SceneInfo, rng: np.random.Generator) -> Scene:
         """Standing, and no denser than the recipe allows. Thinning drops the edge labels."""
         scene = self._read(info, rng)
-        scene = replace(scene, cloud=stood_up(scene.cloud, self.settings.input))
+        scene = replace(scene, cloud=gravity_aligned(scene.cloud, self.settings.input))
         if spacing := self.settings.augment.finest_spacing * self.settings.input.voxel_size:
             kept = voxelise(scene.cloud.xyz, spacing).first_point
             if len(kept) < _THIN_BELOW * len(scene.cloud):

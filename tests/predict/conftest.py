@@ -5,7 +5,7 @@ from ease.io import write_cloud
 from ease.model.file import Model, save_model
 from ease.predict.tiling import workers
 from ease.predict.window import run as inference
-from ease.settings import Inference, Input, Network, PreActivationUNet, Settings
+from ease.settings import Inference, Input, NetworkSettings, PreActivationUNet, Settings
 from tests.predict.blobs import CLASSES, VOXEL, find_blobs, village
 
 
@@ -18,7 +18,7 @@ def models(tmp_path_factory):
     for name, (tile_voxels, upright) in kinds.items():
         settings = Settings(
             input=Input(voxel_size=VOXEL, upright=upright),
-            network=Network(backbone=PreActivationUNet((16,) * 5, 1)),
+            network=NetworkSettings(backbone=PreActivationUNet((16,) * 5, 1)),
             inference=Inference(tile_voxels=tile_voxels, min_voxels=2, min_score=0),
         )
         save_model(Model.create(settings, CLASSES, torch.randn(3, 8)), folder / name)

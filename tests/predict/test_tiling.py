@@ -6,7 +6,7 @@ import pytest
 
 from ease.core.errors import EaseError
 from ease.core.types import PointCloud, Segmentation
-from ease.geometry.sketch import sketch_of
+from ease.geometry.summary import summarise_cloud
 from ease.predict.tiling import grid, store
 from ease.predict.tiling import in_memory as memory
 from ease.predict.tiling.in_memory import check_reach, segment_cloud, uncapped
@@ -111,4 +111,4 @@ def test_faces_follow_their_points_when_a_stray_is_left_out(distance):
 def test_a_cloud_wider_than_the_grid_is_refused():
     xyz = np.random.default_rng(0).uniform(0, [5e6, 5e6, 10], (20_000, 3))
     with pytest.raises(EaseError, match="reaches 2,097 km"):
-        check_reach(sketch_of(xyz), TILED, "wide.laz")
+        check_reach(summarise_cloud(xyz), TILED, "wide.laz")

@@ -45,7 +45,7 @@ def dense_convolution(rows, weight, source, target, kind, size):
 
 def check_against_dense(backend, kind, size, inputs, outputs, seed=0, points=(500, 150)):
     fine, coarse = random_pyramid(seed, backend, points)
-    source, target, links = {
+    source, target, kernel_map = {
         "same": lambda: (fine, fine, fine.neighbours(size)),
         "down": lambda: (fine, coarse, fine.down),
         "up": lambda: (coarse, fine, fine.up),
@@ -54,7 +54,7 @@ def check_against_dense(backend, kind, size, inputs, outputs, seed=0, points=(50
     rows = torch.randn(len(source), inputs, requires_grad=True)
     weight = torch.randn(size**3, inputs, outputs, requires_grad=True)
     upstream = torch.randn(len(target), outputs)
-    ours = convolve(rows, weight, links)
+    ours = convolve(rows, weight, kernel_map)
     truth = dense_convolution(rows.double(), weight.double(), source, target, kind, size).float()
     torch.testing.assert_close(
         (ours, *torch.autograd.grad(ours, (rows, weight), upstream)),

@@ -68,11 +68,11 @@ def test_spconv_on_a_cpu_equals_dense_convolution(kind, size):
 @needs_spconv
 def test_spconv_takes_an_epilogue_and_bfloat16_under_autocast():
     check_epilogue_and_precision("spconv")
-    backend, links = load_backend("spconv"), random_pyramid(0, "spconv")[0].neighbours()
-    arguments = torch.randn(links.forward.rows.shape[1], 4), torch.randn(27, 4, 4)
-    plain = backend.convolve(*arguments, links.forward.plan, Epilogue())
+    backend, kernel_map = load_backend("spconv"), random_pyramid(0, "spconv")[0].neighbours()
+    arguments = torch.randn(kernel_map.forward.rows.shape[1], 4), torch.randn(27, 4, 4)
+    plain = backend.convolve(*arguments, kernel_map.forward.plan, Epilogue())
     with torch.autocast("cpu"):
-        assert torch.equal(backend.convolve(*arguments, links.forward.plan, Epilogue()), plain)
+        assert torch.equal(backend.convolve(*arguments, kernel_map.forward.plan, Epilogue()), plain)
 
 
 @needs_spconv

@@ -9,7 +9,7 @@ from scipy.spatial.transform import Rotation
 
 from ease.core.types import PointCloud, Scene
 from ease.geometry.voxels import voxelise
-from ease.model.sample import scene_sample, stood_up
+from ease.model.sample import gravity_aligned, scene_sample
 from ease.recipes import load_recipe
 from ease.settings import Input
 from ease.training.augment import augment, elastic, transform
@@ -75,7 +75,7 @@ def test_a_turned_scene_is_stood_on_its_floor_again(seed):
     rng = np.random.default_rng(seed)
     scene = boxes(seed)
     turned = transform(scene, Rotation.from_quat(rng.standard_normal(4)).as_matrix())
-    height = stood_up(turned.cloud, Input(upright=False, voxel_size=0.02)).xyz[:, 2]
+    height = gravity_aligned(turned.cloud, Input(upright=False, voxel_size=0.02)).xyz[:, 2]
     assert height == pytest.approx(scene.cloud.xyz[:, 2], abs=0.02)
 
 

@@ -101,7 +101,7 @@ def _read(
     scene, _ = read_labelled(source, fields, frame)
     if up == "auto" and frame.up != "z":
         note(f"{path}: turned so that {frame.up} points up; --up overrides that.")
-    placed = source.survey.sketch.count
+    placed = source.statistics.summary.count
     if lost := source.count - placed:
         note(f"{path}: left out {lost} points that have no position.")
     if strays := placed - len(scene.cloud):

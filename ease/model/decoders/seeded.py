@@ -32,7 +32,7 @@ _OUT_OF_REACH = 1e5
 _VOTE = slice(-6, -3)  # of the traits
 
 
-class Decoder(nn.Module):
+class SeededMaskDecoder(nn.Module):
     frequencies: Tensor
     spread_start: Tensor
 

@@ -101,7 +101,7 @@ class Layer(nn.Module):
         return self.feed_forward(self.cross_attention(queries, codes, keys, bins, visible))
 
 
-class Decoder(nn.Module):
+class SuperpointMaskDecoder(nn.Module):
     def __init__(
         self, settings: SuperpointDecoder, widths: list[int], prior: SemanticPrior
     ) -> None:

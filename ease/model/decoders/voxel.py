@@ -19,7 +19,7 @@ from ease.model.prior import SemanticPrior
 from ease.settings import VoxelDecoder
 
 
-class Decoder(nn.Module):
+class VoxelMaskDecoder(nn.Module):
     def __init__(self, settings: VoxelDecoder, widths: list[int], prior: SemanticPrior) -> None:
         super().__init__()
         if len(settings.training_keys) != len(widths) - 1:

@@ -13,7 +13,7 @@ from ease.core.devices import ALONE, Ranks, choose_device, process_group
 from ease.core.errors import EaseError
 from ease.core.progress import SILENT, Progress
 from ease.io.reading import check_frame_options
-from ease.predict.files.job import Job, Options
+from ease.predict.files.job import FileJob, Options
 from ease.predict.files.outputs import pair_outputs
 from ease.predict.segmenter import Segmenter
 from ease.predict.tiling.tiled import segment_tiled, together
@@ -77,13 +77,13 @@ def _predict_file(
 ) -> FileResult | None:
     """The first process reads and writes the file. The others help with any tiles."""
     started = time.perf_counter()
-    job: Job | None = None
+    job: FileJob | None = None
     classes: np.ndarray | None = None
 
     def model_for_tiles() -> str | None:
         nonlocal job, classes
         if ranks.rank == 0:
-            job = Job.plan(path, out, options, load, progress)
+            job = FileJob.plan(path, out, options, load, progress)
             classes = job.run_directly()
         return job.model_name if job and classes is None else None
 

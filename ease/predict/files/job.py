@@ -32,7 +32,7 @@ class Options:
 
 
 @dataclass(frozen=True)
-class Job:
+class FileJob:
     source: CloudFile
     out: Path
     frame: Frame
@@ -57,11 +57,11 @@ class Job:
             up = up_for_model(up, load(name).upright)
         with progress.task(f"Surveying {path.name}"):
             frame = find_frame(source, up, options.units, progress)
-        sketch = source.survey.sketch.transformed(frame.matrix)
+        summary = source.statistics.summary.transformed(frame.matrix)
         if name is None:
-            name, reason = guess_setting(sketch)
+            name, reason = guess_setting(summary)
             progress.note(f"{path.name}: using the {name} model, because {reason}.")
-        check_reach(sketch, load(name), str(path))
+        check_reach(summary, load(name), str(path))
         return cls(source, out, frame, name, load(name), options, progress)
 
     def run_directly(self) -> np.ndarray | None:

@@ -10,7 +10,7 @@ import numpy as np
 from ease.core.errors import EaseError
 from ease.core.types import PointCloud, Segmentation
 from ease.geometry.runs import run_starts
-from ease.geometry.sketch import Sketch
+from ease.geometry.summary import CloudSummary
 from ease.predict.tiling import grid
 from ease.predict.tiling.tiles import Tile, plan_tiles
 from ease.predict.tiling.window_model import WindowModel
@@ -23,12 +23,12 @@ MOST_RETRIES = 4
 LEAST_TO_REFUSE = 10_000  # fewer points than this over such distances are simply no objects
 
 
-def check_reach(sketch: Sketch, model: WindowModel, name: str) -> None:
+def check_reach(summary: CloudSummary, model: WindowModel, name: str) -> None:
     """Stray points out of the grid's reach get no object, but the cloud itself has to fit."""
     reach = grid.REACH * model.voxel_size
-    if sketch.count >= LEAST_TO_REFUSE and (sketch.high - sketch.anchor > reach).any():
+    if summary.count >= LEAST_TO_REFUSE and (summary.high - summary.anchor > reach).any():
         raise EaseError(
-            f"{name} spans {sketch.size.max() / 1000:,.1f} km, but this model reaches "
+            f"{name} spans {summary.size.max() / 1000:,.1f} km, but this model reaches "
             f"{reach[0] / 1000:,.0f} km across and {reach[2] / 1000:,.1f} km up; "
             "check --units and --up, or split the file."
         )

@@ -63,13 +63,13 @@ class VoxelStore:
 def build_store(pieces: Iterable[PointCloud], voxel_size: float, folder: Path) -> VoxelStore:
     """An external merge sort: each piece becomes a sorted run of voxels, then the runs merge."""
     folder.mkdir(parents=True)
-    runs: list[_Run] = []
+    runs: list[_SortedRun] = []
     marks, has_colour, has_normals = [np.empty(0, np.int64)], False, False
     for piece in pieces:
         has_colour, has_normals = piece.rgb is not None, piece.normals is not None
         keys, values = _piece_voxels(piece, voxel_size)
         if len(keys):
-            runs.append(_Run(folder / f"run{len(runs)}", values.shape[1]))
+            runs.append(_SortedRun(folder / f"run{len(runs)}", values.shape[1]))
             runs[-1].write(keys, values)
             marks.append(keys[_KEY_STEP::_KEY_STEP].copy())
     parts, checksum = [Cells.of(np.empty(0, np.int64))], 0
@@ -111,7 +111,7 @@ def _to_bytes(values: np.ndarray) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class _Run:
+class _SortedRun:
     path: Path
     width: int
 
@@ -128,7 +128,7 @@ class _Run:
         return keys[rows].copy(), values[rows].copy()
 
 
-def _merge(runs: list[_Run], marks: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+def _merge(runs: list[_SortedRun], marks: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     step = max(1, MERGE_VOXELS // _KEY_STEP)
     borders = np.sort(marks)[step::step] & -(CELL_VOXELS**3)  # never inside a cell
     for low, high in pairwise([0, *borders, np.iinfo(np.int64).max] if runs else []):

@@ -70,7 +70,7 @@ def segment_tiled(
     try:
         store = together(ranks, prepare)
         assert store is not None
-        run = _Run(replace(store, folder=voxels), model, folder)
+        run = _TileRun(replace(store, folder=voxels), model, folder)
         missing = together(ranks, run.missing)
         if done := len(run.tiles) - len(missing):
             progress.note(f"Resuming: {done} of {len(run.tiles)} tiles are done.")
@@ -87,7 +87,7 @@ def segment_tiled(
                 folder.rmdir()
 
 
-class _Run:
+class _TileRun:
     """The tiles of one cloud and model, each saved in a file when it is finished."""
 
     def __init__(self, store: VoxelStore, model: WindowModel, folder: Path) -> None:

@@ -14,7 +14,7 @@ ANCHOR_MARGIN = 0.000_371
 
 
 @dataclass(frozen=True)
-class Sketch:
+class CloudSummary:
     points: np.ndarray  # float64 [n, 3]: finite points from all over the cloud
     extremes: np.ndarray  # float64 [m, 3]: its outermost finite points
     count: int  # of finite points in the whole cloud
@@ -52,11 +52,11 @@ class Sketch:
         near = _inside(self.extremes, self.low, self.high, self.size.max())
         return np.vstack([near, self.low]).min(axis=0) - ANCHOR_MARGIN
 
-    def transformed(self, matrix: np.ndarray) -> "Sketch":
+    def transformed(self, matrix: np.ndarray) -> "CloudSummary":
         if np.array_equal(matrix, np.eye(3)):
             return self
         with np.errstate(over="ignore", invalid="ignore"):
-            return Sketch(self.points @ matrix.T, self.extremes @ matrix.T, self.count)
+            return CloudSummary(self.points @ matrix.T, self.extremes @ matrix.T, self.count)
 
 
 def _quantiles(points: np.ndarray, share: float) -> np.ndarray:
@@ -69,8 +69,8 @@ def _inside(points: np.ndarray, low: np.ndarray, high: np.ndarray, margin: float
     return points.compress(x & y & z, axis=0)
 
 
-class Sketcher:
-    """Builds a Sketch from a cloud of `total` rows that arrives in pieces."""
+class CloudSummariser:
+    """Builds a CloudSummary from a cloud of `total` rows that arrives in pieces."""
 
     def __init__(self, total: int) -> None:
         self.share = SAMPLE_POINTS / max(total, SAMPLE_POINTS)
@@ -87,8 +87,8 @@ class Sketcher:
         self.points.append(xyz[np.sort(self.random.choice(len(xyz), wanted, replace=False))])
         self.extremes = _outermost(np.vstack([self.extremes, _outermost(xyz)]))
 
-    def finish(self) -> Sketch:
-        return Sketch(np.concatenate(self.points), self.extremes, self.count)
+    def finish(self) -> CloudSummary:
+        return CloudSummary(np.concatenate(self.points), self.extremes, self.count)
 
 
 def _outermost(xyz: np.ndarray) -> np.ndarray:
@@ -109,7 +109,7 @@ def _outermost(xyz: np.ndarray) -> np.ndarray:
     return xyz[np.unique(np.concatenate(rows))]
 
 
-def sketch_of(xyz: np.ndarray) -> Sketch:
-    sketcher = Sketcher(len(xyz))
-    sketcher.add(xyz)
-    return sketcher.finish()
+def summarise_cloud(xyz: np.ndarray) -> CloudSummary:
+    summariser = CloudSummariser(len(xyz))
+    summariser.add(xyz)
+    return summariser.finish()
