@@ -6,7 +6,7 @@ from functools import cache
 from importlib.metadata import distribution
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw, ImageFont, PngImagePlugin
 
 from ease.export.render import PAPER
 
@@ -60,7 +60,9 @@ def compose(
 
 def png_bytes(picture: Image.Image) -> bytes:
     stream = io.BytesIO()
-    picture.save(stream, "PNG", compress_level=3)
+    marks = PngImagePlugin.PngInfo()
+    marks.add_text("Software", "ease")  # how a later run knows that it may replace the file
+    picture.save(stream, "PNG", compress_level=3, pnginfo=marks)
     return stream.getvalue()
 
 

@@ -36,6 +36,8 @@ def show(ease, browser, tmp_path):
 
     def run(cloud, *options):
         ease("export", cloud, "-o", "out.html", *options)
+        start = (tmp_path / "out.html").read_bytes()[:500]
+        assert b'<meta name="generator" content="ease">' in start
         page.goto((tmp_path / "out.html").as_uri())
         expect(page.locator("#status")).to_be_hidden(timeout=30_000)
         return page

@@ -85,6 +85,7 @@ def test_png_shows_classes_in_proportion(ease, village_laz):
     assert blue.sum() / painted.sum() == pytest.approx(60 / 424, abs=0.02)
     ease("export", village_laz, "-o", "none.png", "--min-score", 1)
     with Image.open("none.png") as picture:
+        assert picture.info["Software"] == "ease"
         assert picture.height > 1400 and not red_blue_and_painted(picture)[2].any()
 
 

@@ -10,17 +10,17 @@ from ease.core.types import UNSCORED
 from ease.datasets.info import SceneInfo
 from ease.evaluation.report.charts import ProbabilityMap, probability_map
 from ease.evaluation.report.inspection import inspect
-from ease.evaluation.report.study import Study
+from ease.evaluation.report.model_results import ModelResults
 from ease.evaluation.report.views import Panels, Viewpoint
 
 _SCENES_AT_EACH_END = 3
 
 
-def ranked(scenes: Sequence[SceneInfo], study: Study) -> list[SceneInfo]:
+def ranked(scenes: Sequence[SceneInfo], results: ModelResults) -> list[SceneInfo]:
     """Best first. Scenes with nothing to find have no AP, and are left out."""
     keys = {
         name: (summary.mean.ap, summary.any_class.ap or 0, summary.any_class.ap25 or 0)
-        for name, summary in study.scene_scores.items()
+        for name, summary in results.scene_scores.items()
         if summary.mean.ap is not None
     }
     scored = [scene for scene in scenes if scene.name in keys]
@@ -33,7 +33,7 @@ def best_and_worst(ranking: list[SceneInfo]) -> tuple[list[SceneInfo], list[Scen
 
 
 @dataclass(frozen=True)
-class Exhibit:
+class ScenePictures:
     entry: SceneInfo
     input: Image.Image
     panels: list[Panels]  # the truth, then each model
@@ -44,12 +44,12 @@ class Exhibit:
         return sorted({index for panels in self.panels for index in panels.classes})
 
 
-def exhibit(entry: SceneInfo, studies: Sequence[Study]) -> Exhibit:
-    dataset = studies[0].dataset
+def draw_scene(entry: SceneInfo, compared: Sequence[ModelResults]) -> ScenePictures:
+    dataset = compared[0].dataset
     view = Viewpoint(dataset.load(entry), dataset.info)
-    predictions = [view.prediction(study.revisit(entry)) for study in studies]
+    predictions = [view.prediction(results.revisit(entry)) for results in compared]
     has_unscored = bool((view.scene.instance == UNSCORED).any())
-    return Exhibit(entry, view.input(), [view.truth(), *predictions], has_unscored)
+    return ScenePictures(entry, view.input(), [view.truth(), *predictions], has_unscored)
 
 
 @dataclass
@@ -62,12 +62,12 @@ class CloseUp:
     pseudo_edges: Image.Image | None = None
 
 
-def close_up(scenes: Sequence[SceneInfo], studies: Sequence[Study]) -> CloseUp:
+def close_up(scenes: Sequence[SceneInfo], compared: Sequence[ModelResults]) -> CloseUp:
     """Of the scene with the most classes."""
-    info = studies[0].dataset.info
+    info = compared[0].dataset.info
     made = CloseUp(max(scenes, key=lambda s: (np.count_nonzero(s.class_instances), s.instances)))
-    for study in studies:
-        scored = study.revisit(made.entry)
+    for results in compared:
+        scored = results.revisit(made.entry)
         seen = inspect(scored)
         view = Viewpoint(seen.scene, info)
         made.maps.append(probability_map(seen, scored.model.class_names, info.classes))

@@ -15,41 +15,41 @@ from ease.core.progress import Progress
 from ease.datasets.info import SceneInfo
 from ease.evaluation.report import charts, gallery
 from ease.evaluation.report.inspection import LEAST_IOU
-from ease.evaluation.report.study import Study
+from ease.evaluation.report.model_results import ModelResults
 from ease.evaluation.report.views import NOT_SCORED, OTHER_CLASS
 from ease.export.figure import png_bytes
 from ease.export.palette import NOTHING, class_colours
 
 
 def write_page(
-    out: Path, studies: Sequence[Study], scenes: Sequence[SceneInfo], progress: Progress
+    out: Path, compared: Sequence[ModelResults], scenes: Sequence[SceneInfo], progress: Progress
 ) -> None:
-    info = studies[0].dataset.info
-    ranking = gallery.ranked(scenes, studies[0])
+    info = compared[0].dataset.info
+    ranking = gallery.ranked(scenes, compared[0])
     best, worst = gallery.best_and_worst(ranking)
-    with progress.task("Drawing the report", len(best + worst) + len(studies) + 1) as task:
-        exhibits, scatters = [], []
+    with progress.task("Drawing the report", len(best + worst) + len(compared) + 1) as task:
+        drawn, scatters = [], []
         for entry in best + worst:
-            exhibits.append(gallery.exhibit(entry, studies))
+            drawn.append(gallery.draw_scene(entry, compared))
             task.advance()
-        for study in studies:
-            scatters.append(charts.scatter_chart(study.evidence.queries))
+        for results in compared:
+            scatters.append(charts.scatter_chart(results.diagnostics.queries))
             task.advance()
         sought = [
-            o.truth_classes[o.truth_sizes >= info.scoring.min_points] for o in studies[0].overlaps
+            o.truth_classes[o.truth_sizes >= info.scoring.min_points] for o in compared[0].overlaps
         ]
         page = _template().render(
             info=info,
-            folds=[fold for fold in studies[0].paths if fold is not None],
+            folds=[fold for fold in compared[0].paths if fold is not None],
             scenes=scenes,
             objects=np.bincount(np.concatenate(sought), minlength=len(info.classes)).tolist(),
-            studies=studies,
-            confusions=[charts.confusion_chart(study.overlaps, info) for study in studies],
+            compared=compared,
+            confusions=[charts.confusion_chart(results.overlaps, info) for results in compared],
             scatters=scatters,
-            close_up=gallery.close_up(scenes, studies),
+            close_up=gallery.close_up(scenes, compared),
             ranking=ranking,
-            best=exhibits[: len(best)],
-            worst=exhibits[len(best) :],
+            best=drawn[: len(best)],
+            worst=drawn[len(best) :],
         )
     write_bytes(out, page.encode(errors="replace"))
 

@@ -8,9 +8,9 @@ from ease.core.errors import EaseError
 from ease.core.files import make_folder_for
 from ease.core.progress import SILENT, Progress
 from ease.datasets.store import Dataset
-from ease.evaluation.report.evidence import Evidence
+from ease.evaluation.report.diagnostics import Diagnostics
+from ease.evaluation.report.model_results import ModelResults
 from ease.evaluation.report.page import write_page
-from ease.evaluation.report.study import Study
 from ease.evaluation.scoring import evaluate, models_by_fold
 from ease.metrics.summary import Summary
 from ease.model.file import load_model
@@ -35,16 +35,16 @@ def write_report(
     make_folder_for(out)
 
     by_fold = [dataset.scenes("val", each) for each in plans[0]]
-    studies = []
+    compared = []
     with process_group(device) as ranks:
         for model, plan in zip(models, plans, strict=True):
-            own = Evidence.embedding(by_fold[0])
+            own = Diagnostics.for_scenes(by_fold[0])
             summary = evaluate(dataset, fold, model, device, progress, own.observe)
-            evidence, *others = ranks.gather(own)
+            diagnostics, *others = ranks.gather(own)
             for other in others:
-                evidence.absorb(other)
+                diagnostics.absorb(other)
             name = model if model and len(plan) > 1 else ", ".join(plan.values())
-            studies.append(Study(name, plan, dataset, device, summary, evidence))
+            compared.append(ModelResults(name, plan, dataset, device, summary, diagnostics))
     if ranks.rank == 0:
-        write_page(out, studies, [scene for scenes in by_fold for scene in scenes], progress)
-    return studies[0].summary
+        write_page(out, compared, [scene for scenes in by_fold for scene in scenes], progress)
+    return compared[0].summary

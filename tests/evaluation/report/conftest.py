@@ -22,6 +22,8 @@ def report(ease, browser, tmp_path):
 
     def run(*options):
         ease("eval", "--dataset", "slabs", "--report", "out.html", *options)
+        start = (tmp_path / "out.html").read_bytes()[:500]
+        assert b'<meta name="generator" content="ease">' in start
         page.goto((tmp_path / "out.html").as_uri())
         assert page.evaluate("[...document.images].every(image => image.naturalWidth)")
         return page

@@ -23,7 +23,7 @@ def object_counts(scenes: Sequence[SceneInfo]) -> np.ndarray:
 
 
 @dataclass
-class Evidence:
+class Diagnostics:
     # Each fold has its own network, and features of different networks cannot share a picture.
     embedded_scenes: frozenset[str]
     embedded_classes: np.ndarray
@@ -33,7 +33,7 @@ class Evidence:
     tiled: int = 0  # scenes whose queries and edges come from their middle only
 
     @classmethod
-    def embedding(cls, scenes: Sequence[SceneInfo]) -> Self:
+    def for_scenes(cls, scenes: Sequence[SceneInfo]) -> Self:
         """Empty, and set to sample the queries of these scenes' most frequent classes."""
         frequent = np.argsort(-object_counts(scenes), kind="stable")[:_MOST_EMBEDDED_CLASSES]
         return cls(frozenset(scene.name for scene in scenes), frequent)

@@ -1,11 +1,11 @@
-"""One model's pass over the validation scenes, and the figures that follow from it."""
+"""One model's scores on the validation scenes, and the curves that follow from them."""
 
 from dataclasses import dataclass
 from functools import cached_property
 
 from ease.datasets.info import SceneInfo
 from ease.datasets.store import Dataset
-from ease.evaluation.report.evidence import Evidence
+from ease.evaluation.report.diagnostics import Diagnostics
 from ease.evaluation.scoring import ScoredScene, score_scene
 from ease.metrics.average_precision import Curve, curves
 from ease.metrics.overlaps import Overlaps
@@ -14,24 +14,24 @@ from ease.model.file import load_model
 
 
 @dataclass(frozen=True)
-class Study:
+class ModelResults:
     name: str
     paths: dict[int | None, str]  # the model of each fold
     dataset: Dataset
     device: str
     summary: Summary
-    evidence: Evidence
+    diagnostics: Diagnostics
 
     @property
     def overlaps(self) -> list[Overlaps]:
-        return list(self.evidence.overlaps.values())
+        return list(self.diagnostics.overlaps.values())
 
     @cached_property
     def scene_scores(self) -> dict[str, Summary]:
         info = self.dataset.info
         return {
             name: summarise([overlaps], info.classes, info.scoring)
-            for name, overlaps in self.evidence.overlaps.items()
+            for name, overlaps in self.diagnostics.overlaps.items()
         }
 
     @cached_property
