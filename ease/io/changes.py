@@ -13,6 +13,8 @@ from ease.core.progress import Progress
 from ease.io.source import RGB, SPLAT_COLOURS, Chunk, CloudFile, free_name
 from ease.io.stamp import Stamp
 
+CLASSIFICATION = "classification"
+
 
 @dataclass(frozen=True)
 class Changes:
@@ -20,6 +22,7 @@ class Changes:
     fields: dict[str, np.dtype]
     stamp: Stamp
     recolour: bool
+    classify: bool
     subset: bool
     progress: Progress
 
@@ -34,11 +37,15 @@ class Changes:
         replaced = {column for field, column in source.own_columns.items() if field in self.fields}
         if self.recolour and source.colour_columns != SPLAT_COLOURS:
             replaced.update(source.colour_columns)
+        if self.classify:
+            fields = source.field_of_column
+            replaced.update([c for c in fields if fields[c].lower() == CLASSIFICATION][:1])
+        own = set(source.own_columns.values()) - replaced
         names: dict[str, str] = {}
         for column, wish in wishes.items():
             if column in replaced:
                 continue
-            taken = {*reserved, *names.values()}
+            taken = {*reserved, *names.values(), *(wishes[other] for other in own - {column})}
             if wish in taken:
                 taken.update(wishes.values())
             names[column] = free_name(wish, taken, longest)
@@ -60,11 +67,16 @@ class Writer(ABC):
         chunk: Chunk,
         fields: Mapping[str, np.ndarray] | None = None,
         rgb: np.ndarray | None = None,
+        classification: np.ndarray | None = None,
     ) -> None:
-        """Append points, with a value for each added field and a colour if recolouring."""
+        """Append points, with a value for each added field, and any new colours and ASPRS codes."""
         if (rgb is not None) != self.changes.recolour:
             raise ValueError("pass rgb if, and only if, the writer recolours")
+        if (classification is not None) != self.changes.classify:
+            raise ValueError("pass classification if, and only if, the writer classifies")
         added = {name: (fields or {})[name] for name in self.changes.fields}
+        if classification is not None:
+            added[CLASSIFICATION] = classification.astype(np.uint8)
         colours = {} if rgb is None else dict(zip(RGB, rgb.T, strict=True))
         if len(chunk):
             self.write_rows(chunk, added, colours)
@@ -73,7 +85,8 @@ class Writer(ABC):
     @abstractmethod
     def write_rows(
         self, chunk: Chunk, added: dict[str, np.ndarray], colours: dict[str, np.ndarray]
-    ) -> None: ...
+    ) -> None:
+        """`added` holds our fields in order, and then any new Classification."""
 
     @abstractmethod
     def finish(self) -> None: ...

@@ -101,7 +101,7 @@ class LasFile(CloudFile):
         self.columns = {name: self.decode(np.empty(0, self.dtype), name).dtype for name in names}
 
     def spell(self, field: str) -> str:
-        return field
+        return field if self.stamp.version == 1 else las_layout.extra_name(field)
 
     def _scaled(self, values: np.ndarray, column: str) -> np.ndarray:
         name, item = self._parts[column]

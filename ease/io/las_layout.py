@@ -112,3 +112,8 @@ def check_compression(stream: BinaryIO, header: laspy.LasHeader, settings: bytes
     if not header.point_count or sum(counts[:-1]) > header.point_count:
         raise EaseError(UNCOUNTED)
     return max(counts)
+
+
+def extra_name(field: str) -> str:
+    """The extra field that holds one of ours. PDAL would take `class` for Classification."""
+    return "class_id" if field == "class" else field

@@ -16,9 +16,9 @@ from laspy.vlrs.vlrlist import VLRList
 from msgspec.structs import replace as restamp
 
 from ease.core.errors import EaseError
-from ease.io.changes import Changes, Writer, copy_span
+from ease.io.changes import CLASSIFICATION, Changes, Writer, copy_span
 from ease.io.las import COMPRESSION, EXTRA_BYTES, STAMP, UNDESCRIBED, LasFile
-from ease.io.las_layout import Record
+from ease.io.las_layout import Record, extra_name
 from ease.io.ply import PlyFile
 from ease.io.source import RGB, Chunk
 from ease.io.stamp import BLANK
@@ -42,6 +42,15 @@ def _is_rebuilt(record: Record) -> bool:
 
 
 class _LasWriter(Writer):
+    def extra_names(
+        self, wishes: dict[str, str], point_format: laspy.PointFormat
+    ) -> dict[str, str]:
+        """The extra field for each copied column. Ours are spelled as this version does."""
+        changes = self.changes
+        own = {column: extra_name(field) for field, column in changes.source.own_columns.items()}
+        added = [*changes.fields, *map(extra_name, changes.fields)]
+        return changes.survivors(wishes | own, [*added, *point_format.dimension_names], NAME_BYTES)
+
     def begin(
         self,
         header: laspy.LasHeader,
@@ -50,7 +59,8 @@ class _LasWriter(Writer):
         undescribed: int = 0,
     ) -> None:
         """`header` has the standard point format; `extras` are the copied extra fields."""
-        extras |= {name: _describe(name, dtype) for name, dtype in self.changes.fields.items()}
+        for field, dtype in self.changes.fields.items():
+            extras[extra_name(field)] = _describe(extra_name(field), dtype)
         layout = header.point_format.dtype().descr
         layout += [(name, extra.dtype()) for name, extra in extras.items()]
         self.dtype = np.dtype(
@@ -77,15 +87,17 @@ class _LasWriter(Writer):
             stream, header, self.compress, closefd=False, encoding_errors="ignore"
         )
 
-    def new_records(
-        self, count: int, added: dict[str, np.ndarray], colours: dict[str, np.ndarray]
-    ) -> laspy.PackedPointRecord:
+    def new_records(self, count: int, colours: dict[str, np.ndarray]) -> laspy.PackedPointRecord:
         records = np.zeros(count, self.dtype)
-        for name, values in added.items():
-            records[name] = values
         for name, values in colours.items():
             records[name] = values * np.uint16(257)
         return laspy.PackedPointRecord(records, self.writer.header.point_format)
+
+    def fill_in(self, points: laspy.PackedPointRecord, added: dict[str, np.ndarray]) -> None:
+        for field in self.changes.fields:
+            points.array[extra_name(field)] = added[field]
+        if self.changes.classify:  # laspy keeps the flags that share its byte in formats 0 to 5
+            points[CLASSIFICATION] = added[CLASSIFICATION]
 
     def append(self, points: laspy.PackedPointRecord) -> None:
         try:
@@ -142,8 +154,7 @@ class LasCopy(_LasWriter):
         number = source.standard.id
         number = WITH_COLOUR.get(number, number) if changes.recolour else number
         header.point_format = laspy.PointFormat(number)
-        reserved = [*changes.fields, *header.point_format.dimension_names]
-        renamed = changes.survivors({n: n for n in source.extras}, reserved, NAME_BYTES)
+        renamed = self.extra_names({name: name for name in source.extras}, header.point_format)
         extras = {}
         for old, new in renamed.items():
             extras[new] = extra = ExtraBytesStruct.from_buffer_copy(source.extras[old])
@@ -164,8 +175,9 @@ class LasCopy(_LasWriter):
     def write_rows(
         self, chunk: Chunk, added: dict[str, np.ndarray], colours: dict[str, np.ndarray]
     ) -> None:
-        points = self.new_records(len(chunk), added, colours)
+        points = self.new_records(len(chunk), colours)
         points.array[list(self.names.values())] = chunk.records[list(self.names)]
+        self.fill_in(points, added)
         if self.checksum is not None:
             self.checksum = zlib.crc32(points.array.view(np.uint8).data, self.checksum)
         self.append(points)
@@ -201,8 +213,7 @@ class LasFromPly(_LasWriter):
             for column, field in source.field_of_column.items()
             if column not in self.standard
         }
-        reserved = [*changes.fields, *header.point_format.dimension_names]
-        self.extras = changes.survivors(wishes, reserved, NAME_BYTES)
+        self.extras = self.extra_names(wishes, header.point_format)
         types = {c: np.dtype("f4") if t == "f2" else t for c, t in source.columns.items()}
         extras = {name: _describe(name, types[column]) for column, name in self.extras.items()}
         if source.stated_crs is not None:
@@ -228,7 +239,8 @@ class LasFromPly(_LasWriter):
         source = self.source
         dimensions = {d.name: d for d in point_format.dimensions[3:] if d.name not in RGB}
         names = {field.lower(): column for column, field in source.field_of_column.items()}
-        fitting = {column: name for name, column in names.items() if name in dimensions}
+        own = source.own_columns.values()
+        fitting = {c: name for name, c in names.items() if name in dimensions and c not in own}
         for chunk in source.chunks() if fitting else ():
             for column, name in list(fitting.items()):
                 values, dimension = chunk.column(column).astype(np.float64), dimensions[name]
@@ -248,7 +260,7 @@ class LasFromPly(_LasWriter):
                 "write .ply."
             )
         shown = colours or ({} if chunk.rgb is None else dict(zip(RGB, chunk.rgb.T, strict=True)))
-        points, header = self.new_records(len(chunk), added, shown), self.writer.header
+        points, header = self.new_records(len(chunk), shown), self.writer.header
         steps = np.round((chunk.xyz - header.offsets) / header.scales)
         for axis, values in zip("XYZ", steps.T, strict=True):
             points.array[axis] = values
@@ -261,6 +273,7 @@ class LasFromPly(_LasWriter):
                 points[name] = values * np.uint16(257 if values.itemsize == 1 else 1)
         for column, name in self.extras.items():
             points.array[name] = chunk.column(column)
+        self.fill_in(points, added)
         self.append(points)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from msgspec.structs import replace as restamp
 
 from ease.core.errors import EaseError
-from ease.io.changes import Changes, Writer, copy_span
+from ease.io.changes import CLASSIFICATION, Changes, Writer, copy_span
 from ease.io.ply import RAW_ROW, PlyFile
 from ease.io.ply_header import BYTE_ORDERS, Element, Header, Property
 from ease.io.source import RGB, SCALAR_PREFIX, Chunk
@@ -27,7 +27,9 @@ class _PlyWriter(Writer):
 
     def new_columns(self) -> dict[str, np.dtype]:
         colours = dict.fromkeys(RGB if self.changes.recolour else (), np.dtype("u1"))
-        return colours | {SCALAR_PREFIX + n: dtype for n, dtype in self.changes.fields.items()}
+        codes = {CLASSIFICATION: np.dtype("u1")} if self.changes.classify else {}
+        fields = self.changes.fields | codes
+        return colours | {SCALAR_PREFIX + name: dtype for name, dtype in fields.items()}
 
     def _subset_header(self, count: int) -> bytes:
         """As long for any count, so that the true one can be filled in at the end."""

@@ -6,7 +6,7 @@ import msgspec
 
 from ease.core.errors import EaseError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class Stamp(msgspec.Struct, frozen=True, omit_defaults=True):

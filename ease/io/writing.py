@@ -17,7 +17,7 @@ from ease.io.changes import Changes, Writer
 from ease.io.ply import PlyFile
 from ease.io.ply_writer import PlyCopy, PlyFromLas
 from ease.io.source import NORMAL_NAMES, RGB, CloudFile
-from ease.io.stamp import Stamp
+from ease.io.stamp import FORMAT_VERSION, Stamp
 
 SUFFIXES = (".ply", ".las", ".laz")
 
@@ -57,6 +57,7 @@ def copy_writer(
     fields: Mapping[str, DTypeLike] | None = None,
     *,
     recolour: bool = False,
+    classify: bool = False,
     subset: bool = False,
     stamp: Stamp | None = None,
     progress: Progress = SILENT,
@@ -64,11 +65,14 @@ def copy_writer(
     """Copy `source` to `out`, which may be the same file, adding or replacing our `fields`.
 
     Write every chunk in order, or with `subset` any selection, which leaves out the faces.
+    With `classify`, each chunk comes with ASPRS codes that replace the file's Classification.
     """
     check_suffix(out)
     types = {name: _portable(dtype) for name, dtype in (fields or {}).items()}
-    stamp = restamp(stamp or source.stamp, fields=tuple({**source.own_columns, **types}))
-    changes = Changes(source, types, stamp, recolour, subset, progress)
+    stamp = restamp(
+        stamp or source.stamp, version=FORMAT_VERSION, fields=tuple({**source.own_columns, **types})
+    )
+    changes = Changes(source, types, stamp, recolour, classify, subset, progress)
     with atomic_path(out) as temporary, temporary.open("wb") as stream:
         writer = _start_writer(changes, stream, out.suffix.lower())
         yield writer

@@ -7,7 +7,7 @@ import pytest
 from plyfile import PlyData
 
 from ease.export import clouds
-from ease.io import open_cloud
+from ease.io import copy_writer, open_cloud
 from tests.export.village import CLASS_NAMES, MARKUP, OBJECTS, ORIGIN, village
 
 
@@ -81,15 +81,17 @@ def test_pdal_reads_our_fields_from_ply(ease, village_ply, program):
 
 def test_pdal_reads_our_fields_from_laz(ease, village_laz, program):
     ease("export", village_laz, "-o", "painted.laz")
-    renaming = [
-        "--readers.las.ignore_vlr=LASF_Spec/4",
-        "--readers.las.extra_dims=instance=int32,class_id=int32,score=float",
-    ]
     for cloud in (village_laz, "painted.laz"):
-        assert_pdal_reads(program, cloud, ["instance", "score"])
-        assert_pdal_reads(program, cloud, ["instance", "score", "class_id"], *renaming)
+        assert_pdal_reads(program, cloud, ["instance", "score", "class_id"])
 
 
-@pytest.mark.xfail(strict=True, reason="PDAL takes a field named class for Classification")
-def test_pdal_copies_a_laz_unaided(village_laz, program, tmp_path):
-    program("pdal", "translate", village_laz, tmp_path / "copy.laz")
+@pytest.mark.parametrize("name", ["copy.laz", "copy.copc.laz"])
+def test_pdal_copies_a_laz_and_keeps_its_classification(village_laz, program, tmp_path, name):
+    source, ours = open_cloud(village_laz), tmp_path / "classified.laz"
+    with copy_writer(source, ours, classify=True) as writer:
+        for chunk in source.chunks():
+            writer.write(chunk, classification=np.where(chunk.field("instance") < 0, 2, 6))
+    program("pdal", "translate", ours, tmp_path / name)
+    before, after = (laspy.read(path).classification for path in (ours, tmp_path / name))
+    assert np.bincount(after).tolist() == np.bincount(before).tolist()
+    assert set(np.unique(after)) == {2, 6}

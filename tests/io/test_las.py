@@ -230,3 +230,43 @@ def test_public_files_keep_their_values(tmp_path, test_data, monkeypatch):
         assert all(user in ("copc", "laszip encoded") for user, _ in kinds[0] - kinds[1])
     after = laspy.read(tmp_path / "las_with_several_extra_byte_bloc.laz")
     assert "confidence" in after.point_format.extra_dimension_names
+
+
+@pytest.mark.parametrize("point_format", range(11))
+def test_classifying_changes_only_the_class(tmp_path, point_format):
+    before = random_las(tmp_path / "in.las", point_format)
+    if before.point_format.has_waveform_packet:
+        before.wavepacket_offset = np.arange(COUNT)  # small enough for PLY
+        before.write(tmp_path / "in.las")
+    codes = np.arange(COUNT) % 19
+    steps = ["in.las", "a.laz"], ["in.las", "b.ply"], ["b.ply", "c.ply"], ["c.ply", "d.las"]
+    for shift, (name, out) in enumerate(steps):
+        cloud = open_cloud(tmp_path / name)
+        with copy_writer(cloud, tmp_path / out, classify=True) as writer:
+            for chunk in cloud.chunks():
+                writer.write(chunk, classification=codes[chunk.start :][: len(chunk)] + shift)
+    after = laspy.read(tmp_path / "a.laz")
+    assert np.array_equal(after.classification, codes) and np.any(after.synthetic)
+    for name in set(before.point_format.dimension_names) - {"classification"}:
+        assert np.array_equal(after[name], before[name]), name
+    vertices = PlyData.read(tmp_path / "c.ply")["vertex"].data
+    assert [name for name in vertices.dtype.names if "classif" in name] == ["scalar_classification"]
+    assert np.array_equal(vertices["scalar_classification"], codes + 2)
+    assert np.array_equal(laspy.read(tmp_path / "d.las").classification, codes + 3)
+
+
+@pytest.mark.parametrize("added", ["class", "edge"])
+def test_the_class_field_of_a_version_1_output_becomes_class_id(tmp_path, added):
+    extras = [laspy.ExtraBytesParams(name, "i4") for name in ("class_id", "class")]
+    before = random_las(tmp_path / "old.las", extras=extras)
+    before.vlrs.append(laspy.VLR("ease", 1, "", b'{"version":1,"fields":["class"]}'))
+    before.write(tmp_path / "old.las")
+    old, values = open_cloud(tmp_path / "old.las"), np.arange(COUNT)
+    assert np.array_equal(old.read_fields("class")["class"], before["class"])
+    write_copy(old, tmp_path / "new.las", {added: values})
+    after = laspy.read(tmp_path / "new.las")
+    expected = values if added == "class" else before["class"]
+    assert "class" not in after.point_format.dimension_names
+    assert np.array_equal(after["class_id"], expected)
+    assert np.array_equal(after["class_id_original"], before["class_id"])
+    assert np.array_equal(open_cloud(tmp_path / "new.las").read_fields("class")["class"], expected)

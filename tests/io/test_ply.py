@@ -135,7 +135,7 @@ def test_colours_of_any_type(tmp_path, kind, names, values):
         (text_ply(["1 2 3 300"], XYZ + "property uchar a\n"), "300"),
         (text_ply(["1 2 3 4"], XYZ + "property float x\n"), "twice"),
         (text_ply(["1"], "property float x\n"), "no element with x, y and z"),
-        (text_ply(["1 2 3"], XYZ + 'comment ease {"version":2}\n'), "newer version"),
+        (text_ply(["1 2 3"], XYZ + 'comment ease {"version":99}\n'), "newer version"),
     ],
 )
 def test_bad_files_name_the_cause(tmp_path, content, cause):
