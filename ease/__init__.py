@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from ease.core.errors import EaseError
+from ease.core.kernel_cache import watch_kernel_sources
 
 if TYPE_CHECKING:
     from ease.core.types import PointCloud, Segmentation
@@ -18,6 +19,8 @@ _HOMES = {
     "Segmenter": "ease.predict.segmenter",
     "read_cloud": "ease.io",
 }
+
+watch_kernel_sources()
 
 
 def __getattr__(name: str) -> Any:
