@@ -1,14 +1,17 @@
 """The values that flow between the layers."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 BACKGROUND = -1
 UNSCORED = -2
+
+# What a Segmentation may hold for each point besides its object, and the value for "not seen".
+POINT_VALUES = {"edge": 0.0}
 
 
 def _take(values: np.ndarray | None, rows: np.ndarray) -> np.ndarray | None:
@@ -25,6 +28,7 @@ class PointCloud:
     faces: np.ndarray | None = None  # int32 [triangles, 3]
     origin: np.ndarray = field(default_factory=lambda: np.zeros(3))  # float64 [3]
     early_echo: np.ndarray | None = None  # bool [points]: a lidar return that is not its last
+    grid_origin: np.ndarray | None = None  # [3]: where voxels start, if not at the lowest corner
 
     def __len__(self) -> int:
         return len(self.xyz)
@@ -44,7 +48,7 @@ class PointCloud:
         """Points and normals, as row vectors, times `matrix`."""
         matrix = matrix.astype(np.float32)
         normals = None if self.normals is None else self.normals @ matrix
-        return replace(self, xyz=self.xyz @ matrix, normals=normals)
+        return replace(self, xyz=self.xyz @ matrix, normals=normals, grid_origin=None)
 
 
 @dataclass(frozen=True)
@@ -121,6 +125,26 @@ class Segmentation:
     classes: np.ndarray  # int32 [instances]: indices into `class_names`
     scores: np.ndarray  # float32 [instances], 0 to 1
     class_names: tuple[str, ...]
+    edge: np.ndarray | None = None  # float32 [points]: the edge probability, if it was asked for
+
+    @classmethod
+    def empty(cls, points: int, class_names: tuple[str, ...]) -> Self:
+        instance = np.full(points, BACKGROUND, np.int32)
+        return cls(instance, np.empty(0, np.int32), np.empty(0, np.float32), class_names)
+
+    @property
+    def point_values(self) -> dict[str, np.ndarray]:
+        """The fields of POINT_VALUES that it has."""
+        present = {name: getattr(self, name) for name in POINT_VALUES}
+        return {name: values for name, values in present.items() if values is not None}
+
+    def with_values(self, values: Mapping[str, Any]) -> Self:
+        return replace(self, **values)
+
+    def take(self, rows: np.ndarray | slice) -> Self:
+        """For some of the points. Objects keep their numbers."""
+        taken = {name: values[rows] for name, values in self.point_values.items()}
+        return self.with_values(taken | {"instance": self.instance[rows]})
 
     @property
     def point_classes(self) -> np.ndarray:

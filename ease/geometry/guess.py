@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ease.geometry.patches import Patches, by_cell, find_patches
+from ease.geometry.cells import group_by_cell
+from ease.geometry.patches import Patches, find_patches
 from ease.geometry.summary import CloudSummary
 
 LEAST_POINTS = 500  # fewer say nothing
@@ -87,10 +88,8 @@ def _columns(summary: CloudSummary) -> tuple[float, float, np.ndarray]:
 
 def _relief(points: np.ndarray, side: float) -> tuple[np.ndarray, np.ndarray]:
     """The range of heights in each occupied square, and the number of points in it."""
-    order, starts = by_cell(points[:, :2], side)
-    heights = points[order, 2]
-    relief = np.maximum.reduceat(heights, starts) - np.minimum.reduceat(heights, starts)
-    return relief, np.diff(starts, append=len(points))
+    squares, z = group_by_cell(points[:, :2], side), points[:, 2]
+    return squares.reduce(np.maximum, z) - squares.reduce(np.minimum, z), squares.sizes
 
 
 def looks_smaller_than_metres(summary: CloudSummary) -> bool:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ease.geometry.runs import run_starts
+from ease.geometry.cells import group_by_cell
 
 LEAST_POINTS = 5
 
@@ -18,23 +18,13 @@ class Patches:
         return len(self.centres)
 
 
-def by_cell(points: np.ndarray, size: float) -> tuple[np.ndarray, np.ndarray]:
-    """An order that brings each grid cell's points together, and where each cell starts in it."""
-    keys = np.zeros(len(points), np.int64)
-    for axis in points.T:
-        keys = keys << 21 | ((axis - axis.min()) / size).clip(0, (1 << 21) - 1).astype(np.int64)
-    order = np.argsort(keys)
-    return order, run_starts(keys[order])
-
-
 def find_patches(points: np.ndarray, size: float) -> Patches:
     """A plane through the points in each grid cell that has enough of them."""
-    order, starts = by_cell(points, size)
-    x, y, z = axes = np.ascontiguousarray((points.take(order, axis=0) - points[0]).T)
-    counts = np.diff(starts, append=len(order))
+    cells = group_by_cell(points, size)
+    x, y, z = axes = np.ascontiguousarray((points - points[0]).T)
     terms = [*axes, x * x, x * y, x * z, y * y, y * z, z * z]
-    means = np.stack([np.add.reduceat(term, starts) / counts for term in terms], axis=1)
-    centres, products = np.hsplit(means[counts >= LEAST_POINTS], [3])
+    means = np.stack([cells.reduce(np.add, term) / cells.sizes for term in terms], axis=1)
+    centres, products = np.hsplit(means[cells.sizes >= LEAST_POINTS], [3])
     covariance = (
         products[:, [[0, 1, 2], [1, 3, 4], [2, 4, 5]]] - centres[:, None] * centres[..., None]
     )

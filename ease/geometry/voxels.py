@@ -7,8 +7,10 @@ import numpy as np
 from numba import njit
 
 from ease.core.errors import EaseError
+from ease.geometry.cells import group_by_key
 
 AXIS_BITS = 18
+FURTHEST_CELL = 2.0**62  # fits in an int64
 # Shifting a grid by a multiple of this keeps every coarser level's cells where they were.
 _ALIGNMENT = 64
 
@@ -26,25 +28,33 @@ class Voxels:
         return group_mean(values, self.of_point, len(self))
 
 
-def voxelise(xyz: np.ndarray, size: float) -> Voxels:
-    """Group finite points on a grid that starts at their lowest corner."""
-    return group_cells(_cells(np.ascontiguousarray(xyz, np.float32), 1 / size))
+def voxelise(xyz: np.ndarray, size: float, origin: np.ndarray | None = None) -> Voxels:
+    """Group finite points on a grid that starts at `origin`, or else at their lowest corner."""
+    xyz = np.ascontiguousarray(xyz, np.float32)
+    if origin is None:
+        origin = bounds(xyz)[0] if len(xyz) else np.zeros(3)
+    return group_cells(_cells(xyz, origin.astype(np.float64), 1 / size))
 
 
 def group_cells(cells: np.ndarray) -> Voxels:
     """Group points by their integer grid cells, which may be negative."""
     cells = np.ascontiguousarray(cells, np.int64)
     low, high = bounds(cells) if len(cells) else np.zeros((2, 3), np.int64)
+    coords = (cells - aligned_corner(low, high)).astype(np.int32)
+    groups = group_by_key(morton_keys(coords))
+    first_point = groups.first_row.astype(np.int32)
+    return Voxels(coords.take(first_point, axis=0), groups.of_row, first_point)
+
+
+def aligned_corner(low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    """The cell that becomes (0, 0, 0), for cells between these bounds."""
     corner = low // _ALIGNMENT * _ALIGNMENT
     if (high - corner).max() >= 1 << AXIS_BITS:
         raise EaseError(
             f"The cloud is more than {1 << AXIS_BITS:,} voxels across; "
             "check its units or use a larger voxel size."
         )
-    coords = (cells - corner).astype(np.int32)
-    keys = morton_keys(coords)
-    of_point, first_point = _number_runs(keys, np.argsort(keys))
-    return Voxels(coords.take(first_point, axis=0), of_point, first_point)
+    return corner
 
 
 def bounds(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -52,15 +62,24 @@ def bounds(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.array([axis.min() for axis in points.T]), np.array([axis.max() for axis in points.T])
 
 
+def group_sum(values: np.ndarray, group: np.ndarray, count: int) -> np.ndarray:
+    """The float64 sum of the rows in each of `count` groups."""
+    columns = np.ascontiguousarray(values if values.ndim > 1 else values[:, None], np.float32)
+    sums = _group_sum(columns, np.ascontiguousarray(group, np.int32), count)
+    return sums.reshape(count, *values.shape[1:])
+
+
 def group_mean(values: np.ndarray, group: np.ndarray, count: int) -> np.ndarray:
     """The float32 mean of the rows in each of `count` groups; zero for an empty group."""
-    columns = np.ascontiguousarray(values if values.ndim > 1 else values[:, None], np.float32)
-    means = _group_mean(columns, np.ascontiguousarray(group, np.int32), count)
-    return means.reshape(count, *values.shape[1:])
+    sizes = np.bincount(group, minlength=count).clip(1)
+    return (group_sum(values, group, count).T / sizes).T.astype(np.float32, order="C")
 
 
 def spread_bits(value: Any) -> Any:
-    """Put two zero bits after each bit of an int64 scalar, array or tensor."""
+    """Put two zero bits after each of the low 21 bits of an int64 scalar, array or tensor.
+
+    Each line halves the blocks of bits, and moves every upper half up. The masks clear the copies.
+    """
     value = (value | value << 32) & 0x1F00000000FFFF
     value = (value | value << 16) & 0x1F0000FF0000FF
     value = (value | value << 8) & 0x100F00F00F00F00F
@@ -82,41 +101,19 @@ def morton_keys(coords: np.ndarray) -> np.ndarray:
 
 
 @njit(cache=True, nogil=True)
-def _cells(xyz: np.ndarray, per_metre: float) -> np.ndarray:
+def _cells(xyz: np.ndarray, origin: np.ndarray, per_metre: float) -> np.ndarray:
     cells = np.empty(xyz.shape, np.int64)
-    for axis in range(3):
-        low = np.inf
-        for row in range(len(xyz)):
-            low = min(low, np.float64(xyz[row, axis]))
-        for row in range(len(xyz)):
-            cells[row, axis] = min(xyz[row, axis] * per_metre - low * per_metre, 2.0**62)
+    for row in range(len(xyz)):
+        for axis in range(3):
+            steps = xyz[row, axis] * per_metre - origin[axis] * per_metre
+            cells[row, axis] = np.floor(min(steps, FURTHEST_CELL))
     return cells
 
 
 @njit(cache=True, nogil=True)
-def _number_runs(keys: np.ndarray, order: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    of_point = np.empty(len(keys), np.int32)
-    first_point = np.empty(len(keys), np.int32)
-    voxel, previous = -1, -1
-    for point in order:
-        if keys[point] != previous:
-            voxel, previous = voxel + 1, keys[point]
-            first_point[voxel] = point
-        first_point[voxel] = min(first_point[voxel], point)
-        of_point[point] = voxel
-    return of_point, first_point[: voxel + 1]
-
-
-@njit(cache=True, nogil=True)
-def _group_mean(values: np.ndarray, group: np.ndarray, count: int) -> np.ndarray:
-    width = values.shape[1]
-    sums = np.zeros((count, width + 1))
+def _group_sum(values: np.ndarray, group: np.ndarray, count: int) -> np.ndarray:
+    sums = np.zeros((count, values.shape[1]))
     for row in range(len(values)):
-        for column in range(width):
+        for column in range(values.shape[1]):
             sums[group[row], column] += values[row, column]
-        sums[group[row], width] += 1
-    means = np.empty((count, width), np.float32)
-    for row in range(count):
-        for column in range(width):
-            means[row, column] = sums[row, column] / max(sums[row, width], 1.0)
-    return means
+    return sums

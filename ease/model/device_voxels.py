@@ -3,19 +3,20 @@
 import numpy as np
 import torch
 
-from ease.geometry.voxels import AXIS_BITS, Voxels, voxelise
+from ease.geometry.voxels import FURTHEST_CELL, Voxels, aligned_corner
 from ease.sparse.pyramid import morton_keys
 
 
-def voxelise_on(device: torch.device, xyz: np.ndarray, size: float) -> Voxels:
+def voxelise_on(
+    device: torch.device, xyz: np.ndarray, size: float, origin: np.ndarray | None = None
+) -> Voxels:
     """Group finite points, at least one."""
-    scaled = torch.tensor(np.ascontiguousarray(xyz, np.float32), device=device).double() * (
-        1 / size
-    )
-    steps = scaled - scaled.amin(0)
-    if steps.max() >= 1 << AXIS_BITS:
-        return voxelise(xyz, size)  # which refuses it
-    cells = steps.long()
+    points = torch.tensor(np.ascontiguousarray(xyz, np.float32), device=device).double()
+    start = points.amin(0) if origin is None else points.new_tensor(origin)
+    steps = points * (1 / size) - start * (1 / size)  # [points, 3]
+    cells = steps.clamp(max=FURTHEST_CELL).floor().long()
+    low, high = torch.stack(cells.aminmax(dim=0)).cpu().numpy()
+    cells -= cells.new_tensor(aligned_corner(low, high))
     keys, order = morton_keys(cells).sort(stable=True)
     starts = keys.diff(prepend=keys.new_full((1,), -1)) != 0
     of_point = torch.empty_like(order).scatter_(0, order, starts.cumsum(0) - 1)

@@ -13,7 +13,7 @@ class SceneFeatures:
     """One scene's part of the backbone's output. Lists run from the finest level."""
 
     sample: Sample
-    levels: list[Tensor]
+    levels: list[Tensor]  # [voxels of the level, its width]
     parents: list[Tensor]  # int64: each voxel's row in the next level
     edge_logits: Tensor | None  # [voxels]
     neighbours: Tensor  # int32 [27, voxels]: rows of the whole batch, or -1
@@ -41,14 +41,14 @@ class Seeds:
 
 
 @dataclass(frozen=True)
-class Groups:
+class VoxelGroups:
     """Small groups of voxels, on which the seeded decoder draws its masks at inference.
 
     The last group is the plain background. A contact is two neighbours in different groups.
     """
 
     of_voxel: Tensor  # int64 [voxels]
-    chance: Tensor  # [groups, classes + 1]: the mean class probabilities of their voxels
+    probs: Tensor  # [groups, classes + 1]: the mean class probabilities of their voxels
     contacts: np.ndarray  # [contacts, 2]: groups
     contact_edge: np.ndarray  # [contacts]: the edge probability there
 
@@ -61,4 +61,4 @@ class NetworkOutput:
     queries: Tensor  # [queries, width], after the last layer
     edge_logits: Tensor | None
     seeds: Seeds | None = None
-    groups: Groups | None = None
+    groups: VoxelGroups | None = None

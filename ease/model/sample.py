@@ -77,7 +77,7 @@ def cloud_sample(
     """The input for a cloud of finite points, at least one."""
     cloud = gravity_aligned(cloud, settings.input)
     group = partial(voxelise_on, device) if device.type == "cuda" else voxelise
-    voxels = group(cloud.xyz, settings.input.voxel_size)
+    voxels = group(cloud.xyz, settings.input.voxel_size, cloud.grid_origin)
     return _sample(_centred(cloud), voxels, settings, superpoint).to(device)
 
 

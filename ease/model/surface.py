@@ -14,6 +14,7 @@ _PAIRS = ((0, 0), (1, 1), (2, 2), (0, 1), (0, 2), (1, 2))
 _COLUMN_LEVELS = 3  # the ground is sought in columns of 8 by 8 voxels
 _LEAST_GROUND_VOXELS = 8  # in a cell of that size; fewer is stray noise
 _NEAR, _FAR = 1, 4  # in columns
+_KEY_BASE = 1 << 20  # more than the columns along an axis
 
 
 def surface_features(level: Level, position: Tensor) -> Tensor:
@@ -50,7 +51,7 @@ def _moment_weights(device: torch.device) -> Tensor:
 
 def _neighbourhood_moments(level: Level, position: Tensor) -> list[Tensor]:
     """The way from each voxel to its neighbourhood's mean, and that neighbourhood's covariance."""
-    own = (position - level.coords).T.contiguous()
+    own = (position - level.coords).T.contiguous()  # [3, voxels]
     moments = torch.stack([torch.ones_like(own[0]), *own, *(own[a] * own[b] for a, b in _PAIRS)], 1)
     sums = convolve(moments, _moment_weights(position.device), level.neighbours()).T.contiguous()
     mean, products = (sums[1:] / sums[0]).split([3, 6])
@@ -65,14 +66,16 @@ def _heights(level: Level, z: Tensor) -> list[Tensor]:
     lowest = z.new_zeros(len(cells)).scatter_reduce(0, cell, z, "amin", include_self=False)
     lowest[torch.bincount(cell) < _LEAST_GROUND_VOXELS] = torch.inf
 
-    row = 1 << 20
-    keys = (cells.scene.long() * row + cells.coords[:, 0]) * row + cells.coords[:, 1]
+    # One number for each scene, x and y, so that a neighbour's is a fixed step away.
+    keys = (cells.scene.long() * _KEY_BASE + cells.coords[:, 0]) * _KEY_BASE + cells.coords[:, 1]
     columns, column = keys.unique(return_inverse=True)
     ground = z.new_full((len(columns),), torch.inf).scatter_reduce(0, column, lowest, "amin")
 
     def height(reach: int) -> Tensor:
         steps = torch.arange(-reach, reach + 1, device=z.device)
-        wanted = columns[:, None] + (steps[:, None] * row + steps).flatten()
+        wanted = (
+            columns[:, None] + (steps[:, None] * _KEY_BASE + steps).flatten()
+        )  # [columns, around]
         found = torch.searchsorted(columns, wanted).clamp(max=len(columns) - 1)
         base = torch.where(columns[found] == wanted, ground[found], torch.inf).amin(1)
         return (z - base[column][cell]).clamp(0, 100)

@@ -23,7 +23,7 @@ class Segmenter:
 
     def __init__(self, model: Model) -> None:
         self.class_names = model.class_names
-        self.windows = uncapped(_window_model(model))
+        self.windows = uncapped(window_model(model))
 
     @classmethod
     def load(cls, name_or_path: str | Path, device: str = "auto") -> Self:
@@ -40,7 +40,7 @@ class Segmenter:
         return segment_cloud(replace(cloud, xyz=xyz), self.windows)
 
 
-def _window_model(model: Model) -> WindowModel:
+def window_model(model: Model) -> WindowModel:
     settings, decoder = model.settings, model.settings.network.decoder
     checksum = zlib.crc32(repr((settings, model.class_names)).encode())
     for weights in model.network.state_dict().values():

@@ -46,15 +46,14 @@ def _scene_terms(output: NetworkOutput, sample: Sample, settings: Settings) -> T
     elif not weights.unscored_is_background:
         scored = instance != UNSCORED
         instance = instance[scored]
-    masks = (
-        torch.arange(len(targets.classes), device=instance.device)[:, None] == instance
-    ).float()
+    ids = torch.arange(len(targets.classes), device=instance.device)
+    masks = (ids[:, None] == instance).float()  # [instances, units]
     fixed = None  # the same in every layer, and finding it waits for the device
     if output.seeds is not None and weights.matching == "inside":
         fixed = match_inside(output.seeds.voxels, targets)
     for prediction in output.layers:
         assert prediction.mask_logits is not None
-        logits = prediction.mask_logits.float()
+        logits = prediction.mask_logits.float()  # [queries, units]
         logits = logits if scored is None else logits[:, scored]
         match = fixed or match_hungarian(prediction, logits, masks, targets, weights)
         yield "classes", _class_loss(prediction.class_logits, match, targets, weights)
@@ -83,7 +82,7 @@ def _voxel_terms(seeds: Seeds, position: Tensor, targets: Targets, voxel_size: f
 
     inside = (instance >= 0).nonzero()[:, 0]
     instance = instance[inside]
-    wanted = targets.centres[instance] - position[inside]
+    wanted = targets.centres[instance] - position[inside]  # [voxels in objects, 3]
     # An error counts in proportion to the object's size.
     reach = wanted.new_zeros(len(targets.classes))
     reach = reach.index_add_(0, instance, wanted.norm(dim=1)) / instance.bincount()
@@ -113,17 +112,19 @@ def _pair_terms(
     targets: Targets,
     weights: Loss,
 ) -> Terms:
-    logits, masks = logits.index_select(0, match.queries), masks.index_select(0, match.instances)
-    chance, true_size = logits.sigmoid(), masks.sum(1)
+    logits = logits.index_select(0, match.queries)  # [pairs, units]
+    masks = masks.index_select(0, match.instances)  # [pairs, units]
+    probs = logits.sigmoid()
+    true_size = masks.sum(1)  # [pairs]
     bce = functional.binary_cross_entropy_with_logits(logits, masks, reduction="none")
     yield "bce", bce.mean(1) @ match.shares
-    yield "dice", dice_loss((chance * masks).sum(1), chance.sum(1), true_size) @ match.shares
+    yield "dice", dice_loss((probs * masks).sum(1), probs.sum(1), true_size) @ match.shares
     if prediction.centres is not None:
         errors = prediction.centres[match.queries] - targets.centres[match.instances]
         yield "centre", errors.abs().sum(1) @ match.shares
     if prediction.quality is not None:
-        drawn = chance.detach().round()
-        shared = (drawn * masks).sum(1)
+        drawn = probs.detach().round()
+        shared = (drawn * masks).sum(1)  # [pairs]
         iou = shared / (drawn.sum(1) + true_size - shared).clamp(min=1)
         errors = (prediction.quality[match.queries] - iou) ** 2
         yield "quality", _weighted_mean(errors, match.shares * (iou > weights.quality_above))

@@ -35,11 +35,14 @@ def match_hungarian(
     prediction: Prediction, logits: Tensor, masks: Tensor, targets: Targets, weights: Loss
 ) -> Match:
     """The cheapest one-to-one pairs. `logits` and the true `masks` cover the same units."""
-    chance = logits.sigmoid()
-    bce = (functional.softplus(logits).sum(1, True) - logits @ masks.T) / max(masks.shape[1], 1)
-    dice = dice_loss(chance @ masks.T, chance.sum(1, True), masks.sum(1))
+    probs = logits.sigmoid()  # [queries, units]
+    # BCE against a mask of zeros and ones is softplus(logit) - logit * mask.
+    bce = functional.softplus(logits).sum(1, True) - logits @ masks.T  # [queries, instances]
+    bce = bce / max(masks.shape[1], 1)
+    dice = dice_loss(probs @ masks.T, probs.sum(1, True), masks.sum(1))  # [queries, instances]
+    class_probs = prediction.class_logits.float().softmax(1)  # [queries, classes + 1]
     cost = weights.bce * bce + weights.dice * dice
-    cost -= weights.classes * prediction.class_logits.float().softmax(1)[:, targets.classes]
+    cost -= weights.classes * class_probs[:, targets.classes]
     if prediction.centres is not None:
         cost += weights.centre * torch.cdist(prediction.centres.float(), targets.centres, p=1)
     # A non-finite cost must reach the loss, where the step is skipped, rather than raise here.

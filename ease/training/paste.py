@@ -9,6 +9,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from ease.core.types import BACKGROUND, PointCloud, Scene
+from ease.geometry.cells import group_by_cell
 from ease.geometry.voxels import bounds
 from ease.training.augment import transform
 
@@ -68,12 +69,12 @@ def _find_spot(scene: Scene, half_size: np.ndarray, rng: np.random.Generator) ->
 def _hidden_by(guest: np.ndarray, xyz: np.ndarray, voxel_size: float) -> np.ndarray:
     """Which points lie under the guest's top surface and not far below its foot."""
     low, high = bounds(guest)
-    cell = max(voxel_size, (high - low).max() / 64)
-    top = np.full(((high - low)[:2] // cell + 2).astype(int), -np.inf, np.float32)
-    np.maximum.at(top, tuple(((guest - low)[:, :2] // cell).astype(int).T), guest[:, 2])
     x, y, z = xyz.T
     near = np.flatnonzero((x > low[0]) & (x < high[0]) & (y > low[1]) & (y < high[1]))
-    ceiling = top[tuple(((xyz[near] - low)[:, :2] // cell).astype(int).T)]
+    side = max(voxel_size, (high - low).max() / 64)
+    columns = group_by_cell(np.concatenate([guest, xyz[near]])[:, :2], side)
+    top = columns.reduce(np.maximum, np.append(guest[:, 2], np.full(len(near), -np.inf)))
+    ceiling = top[columns.of_row[len(guest) :]]
     hidden = np.zeros(len(xyz), bool)
     hidden[near] = (z[near] < ceiling) & (z[near] > low[2] - 2 * voxel_size)
     return hidden

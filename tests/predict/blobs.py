@@ -20,7 +20,8 @@ VOXEL = 0.5
 
 def find_blobs(cloud, limit=None):
     red = np.flatnonzero(cloud.rgb[:, 0] > 128) if cloud.rgb is not None else np.empty(0, int)
-    cells = np.floor((cloud.xyz - cloud.xyz.min(axis=0))[red] / VOXEL)
+    origin = cloud.xyz.min(axis=0) if cloud.grid_origin is None else cloud.grid_origin
+    cells = np.floor((cloud.xyz - origin)[red] / VOXEL)
     voxels, voxel = np.unique(cells, axis=0, return_inverse=True)
     pairs = KDTree(voxels).query_pairs(1, p=np.inf, output_type="ndarray")
     links = coo_array((np.ones(len(pairs)), pairs.T), shape=(len(voxels),) * 2)

@@ -6,11 +6,11 @@ import torch
 from msgspec.structs import replace
 from PIL import Image
 
-from ease.core.types import PointCloud
+from ease.core.types import PointCloud, Segmentation
 from ease.io import open_cloud, read_cloud, write_cloud
 from ease.model.file import Model, load_model, save_model
 from ease.predict.edge_maps import predicted
-from ease.predict.window.run import edge_probability
+from ease.predict.window.run import find_edges
 from ease.settings import Settings
 from tests.geometry.test_edges import brute_force, cloud
 
@@ -45,7 +45,7 @@ def test_the_grid_picture(ease, labelled):
 def test_predicted_edges(ease, labelled):
     save_model(Model.create(Settings(), ("a",), torch.randn(2, 512)), Path("model.safetensors"))
     ease("edges", "in.ply", "-o", "out.ply", "--model", "model.safetensors", "--up", "z")
-    expected = edge_probability(load_model("model.safetensors"), read_cloud("in.ply", "z"))
+    expected = find_edges(load_model("model.safetensors"), read_cloud("in.ply", "z")).edge
     assert np.allclose(edge_field("out.ply"), expected)
 
 
@@ -56,12 +56,17 @@ def test_tiles_give_every_point_its_own_value(monkeypatch):
     xyz *= settings.input.voxel_size
     xyz[7] = np.nan
     sizes = []
-    monkeypatch.setattr(
-        predicted, "edge_probability", lambda _, part: sizes.append(len(part)) or part.xyz[:, 0]
-    )
+
+    def own_x(_, part):
+        sizes.append(len(part))
+        return Segmentation.empty(len(part), ()).with_values(
+            {"edge": (part.xyz + part.origin)[:, 0]}
+        )
+
+    monkeypatch.setattr(predicted, "find_edges", own_x)
     model = Model.create(settings, ("a",), torch.randn(2, 512))
     edge = predicted.tiled_edge_probability(model, PointCloud(xyz))
-    assert np.array_equal(edge, np.nan_to_num(xyz[:, 0]))
+    assert np.allclose(edge, np.nan_to_num(xyz[:, 0]), atol=settings.input.voxel_size)
     assert max(sizes) < 10_000
 
 

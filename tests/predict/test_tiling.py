@@ -7,6 +7,7 @@ import pytest
 from ease.core.errors import EaseError
 from ease.core.types import PointCloud, Segmentation
 from ease.geometry.summary import summarise_cloud
+from ease.geometry.voxels import voxelise
 from ease.predict.tiling import grid, store
 from ease.predict.tiling import in_memory as memory
 from ease.predict.tiling.in_memory import check_reach, segment_cloud, uncapped
@@ -29,7 +30,7 @@ def test_tiles_give_each_object_one_id_and_its_class(seed):
     sizes = []
     model = replace(TILED, segment=lambda window: sizes.append(len(window)) or find_blobs(window))
     found = segment_cloud(cloud, model)
-    assert len(sizes) > 4 and max(sizes) <= TILED.tile_voxels + 1
+    assert len(sizes) > 4 and max(sizes) <= TILED.tile_voxels
     assert same_objects(found.instance, truth)
     assert np.array_equal(np.unique(found.instance), np.arange(-1, len(found.scores)))
     assert np.array_equal(found.point_classes, np.where(truth < 0, -1, truth % 2))
@@ -86,7 +87,7 @@ def test_the_store_holds_each_voxels_mean(tmp_path):
     pieces = map(cloud.take, np.array_split(np.arange(len(xyz)), 4))
     stored = store.build_store(pieces, VOXEL, tmp_path / "store")
     (tile,) = plan_tiles(stored.cells, 10**6, 1)
-    voxels, window = stored.window(tile)
+    voxels, window = stored.coords(tile), stored.window(tile)
     cells, cell, counts = np.unique(xyz // VOXEL, axis=0, return_inverse=True, return_counts=True)
     sums = np.zeros((len(cells), 6))
     np.add.at(sums, cell, np.hstack([xyz, cloud.rgb]))
@@ -94,8 +95,7 @@ def test_the_store_holds_each_voxels_mean(tmp_path):
     assert np.array_equal(voxels[order] - grid.REACH, cells)
     assert np.abs(window.xyz[order] + window.origin - sums[:, :3] / counts[:, None]).max() < 0.003
     assert np.abs(window.rgb[order] - sums[:, 3:] / counts[:, None]).max() <= 1
-    own_grid = (window.xyz - window.xyz.min(axis=0)) // VOXEL
-    assert len(np.unique(own_grid[:-1], axis=0)) == len(cells)
+    assert len(voxelise(window.xyz, VOXEL, window.grid_origin)) == len(cells)
 
 
 @pytest.mark.parametrize("distance", [900, -20])

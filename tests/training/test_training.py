@@ -16,7 +16,7 @@ from ease.core.types import PointCloud
 from ease.datasets.store import Dataset
 from ease.io import open_cloud
 from ease.model.file import load_model
-from ease.predict.window.run import edge_probability
+from ease.predict.window.run import find_edges
 from ease.recipes import load_recipe
 from ease.training import loop
 from ease.training.loader import Batches
@@ -162,7 +162,7 @@ def test_a_model_trained_without_colour_ignores_it(ease, tmp_path):
     ease(*train_words(steps=3))
     write_scan(tmp_path / "coloured.ply", 7)
     cloud, model = library.read_cloud("coloured.ply"), load_model("runs/boxes/model.safetensors")
-    with_colour, without = (edge_probability(model, c) for c in (cloud, PointCloud(cloud.xyz)))
+    with_colour, without = (find_edges(model, c).edge for c in (cloud, PointCloud(cloud.xyz)))
     assert np.array_equal(with_colour, without)
 
 

@@ -17,6 +17,7 @@ from ease.datasets.own import survey
 from ease.datasets.own.fields import LabelFields, read_labelled
 from ease.datasets.own.folder import SourceFile, find_class_names, find_files
 from ease.datasets.store import Dataset
+from ease.geometry.cells import group_by_cell
 from ease.io import find_frame, open_cloud
 from ease.metrics.scoring import Scoring
 
@@ -106,19 +107,12 @@ def _read(
         note(f"{path}: left out {lost} points that have no position.")
     if strays := placed - len(scene.cloud):
         note(f"{path}: left out {strays} stray point{'s' * (strays > 1)}, far from the rest.")
-    if least_spacing and len(rows := _one_per_cell(scene, least_spacing)) < len(scene.cloud) / 2:
-        scene = scene.take(rows)
-        note(f"Dense training scenes are thinned to one point per {least_spacing:.3g} m.")
+    if least_spacing:
+        cells = group_by_cell(scene.cloud.xyz, least_spacing)
+        if len(cells) < len(scene.cloud) / 2:
+            scene = scene.take(np.sort(cells.first_row))
+            note(f"Dense training scenes are thinned to one point per {least_spacing:.3g} m.")
     label = np.where(scene.instance == UNSCORED, UNSCORED, BACKGROUND).astype(np.int32)
     for index, value in enumerate(classes + kinds):
         label[(scene.label == value) & ((scene.instance >= 0) == (index < len(classes)))] = index
     return replace(scene, label=label)
-
-
-def _one_per_cell(scene: Scene, side: float) -> np.ndarray:
-    """The first row in each cube. A wide scan has more of these than `voxelise` can number."""
-    keys = np.zeros(len(scene.cloud), np.int64)
-    for values in scene.cloud.xyz.T:
-        cells = ((values - values.min(initial=0)) / side).astype(np.int64)
-        keys = keys * (cells.max(initial=0) + 1) + cells
-    return np.sort(np.unique(keys, return_index=True)[1])

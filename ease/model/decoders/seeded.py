@@ -1,9 +1,24 @@
-"""The `fast` decoder: queries start at voxels of the scene, and masks start from centre votes.
+"""The `fast` decoder: Mask3D's masked attention, with queries and masks that start from votes.
 
-Every voxel predicts its class and the centre of its object. A mask is the usual product of query
-and voxel features, less a penalty for votes far from the query's centre. Masks are therefore
-roughly right as soon as the votes are, long before attention has learned anything.
+1. Every voxel predicts its class, a mask feature f, and a vote v for its object's centre.
+2. Queries start at seed voxels, which are surely inside objects and whose votes lie far apart.
+   There are more in a larger scene, and several for each object. A query's centre c starts at its
+   seed's vote.
+3. In each layer the queries attend to the voxels of stride 4 under their masks, and then to each
+   other, with rotary positions. Before that, c moves to the mean vote under the mask.
+4. From a query, the mask head gives an embedding e, a bias b, a shift s of the centre, and
+   weights w and u for each axis. With m = c + s, a voxel at position p has the mask logit
+
+       e . f + b - 3 log(1 + sum(w (v - m)^2) + sum(u (p - m)^2))
+
+   The first two terms are Mask3D's. The last penalises votes far from the centre, so masks are
+   roughly right as soon as the votes are, long before attention has learned anything.
+
+Positions, votes and centres are in units of ten voxels, so that an object is about one across.
 """
+
+from dataclasses import dataclass
+from typing import Self
 
 import torch
 from torch import Tensor, nn
@@ -20,162 +35,228 @@ from ease.model.layers import (
     start_at_zero,
     visible_keys,
 )
-from ease.model.outputs import NetworkOutput, Prediction, SceneFeatures, Seeds
+from ease.model.outputs import NetworkOutput, Prediction, SceneFeatures, Seeds, VoxelGroups
 from ease.model.prior import SemanticPrior
 from ease.settings import SeededDecoder
 
-_VOXELS_PER_UNIT = 10  # positions are scaled so that an object is about one unit across
-_KEY_LEVEL = 2  # queries attend to the voxels of stride 4
-_LEAST_QUERIES = 48
+_VOXELS_PER_UNIT = 10
+_KEY_LEVEL = 2  # the level of stride 4, whose voxels are called cells here
 _LEAST_OBJECTNESS = 0.02  # below this a voxel is background, whatever the queries say
-_OUT_OF_REACH = 1e5
-_VOTE = slice(-6, -3)  # of the traits
+
+# Choosing seeds.
+_LEAST_QUERIES = 48
+_EDGE_DISCOUNT = 0.8  # of a voxel's claim to be inside an object, if it is surely an edge
+_CONFIDENCE_POWER = 3  # how strongly sure voxels are preferred to distant ones
+_LONG_VOTE_PENALTY = 8  # long votes scatter most, and would spend seeds on one large object
+_SEED_AXIS_SCALES = (1, 1, 0.4)  # as would the votes' heights
+
+# The mask formula. An untrained mask head gives zeros, and so these starting values.
+_MASK_HEAD_PARTS = (1, 3, 6)  # after e: b, s, and the logarithms of w and u
+_START_BIAS = 2
+_START_LOG_WEIGHTS = (1.5, 1.5, 0.5, -3, -3, -3)
+_LOG_WEIGHT_RANGE = 4  # either side of the start
+_SHIFT_SCALE = 0.25
+_DISTANCE_PENALTY = 3
+_LEAST_DISTANCE = 0.5  # guards the logarithm against rounding; the true least is 1
+_OUT_OF_REACH = 1e5  # a vote that is in no mask
+
+# Moving a centre.
+_LEAST_MASK_PROB = 0.2  # fainter cells have no say
+_CENTRE_INERTIA = 0.1  # the old centre's weight, in cells
+
+# Rotary positions, in radians per unit. The channel pairs take turns among the three axes.
+_HIGHEST_FREQUENCY = 4
+_FREQUENCY_RANGE = 0.02  # the lowest over the highest
+
+
+@dataclass(frozen=True)
+class MaskInputs:
+    """What masks are drawn from, for voxels or for groups of them."""
+
+    features: Tensor  # [n, mask_width]: f
+    votes: Tensor  # [n, 3]: v
+    position: Tensor  # [n, 3]: p
+
+    def take(self, rows: Tensor) -> Self:
+        return type(self)(*(values.index_select(0, rows) for values in vars(self).values()))
+
+    def pooled(self, group: Tensor, count: int) -> Self:
+        means = pool(torch.cat([self.features, self.votes, self.position], 1), group, count)
+        return type(self)(*means.tensor_split([-6, -3], 1))
 
 
 class SeededMaskDecoder(nn.Module):
     frequencies: Tensor
-    spread_start: Tensor
+    start_log_weights: Tensor
 
     def __init__(
         self, settings: SeededDecoder, widths: list[int], prior: SemanticPrior, voxel_size: float
     ) -> None:
         super().__init__()
         self.settings, self.prior = settings, prior
-        self.unit = _VOXELS_PER_UNIT * voxel_size
+        self.unit = _VOXELS_PER_UNIT * voxel_size  # metres
         width, classes = settings.width, len(prior.text)
-        # Each voxel's prediction is the sum of its own and its coarse cell's.
-        self.voxel_classes, self.cell_classes = (
-            ClassOutput(widths[level], classes) for level in (0, _KEY_LEVEL)
-        )
-        self.voxel_traits, self.cell_traits = (
-            nn.Linear(widths[level], settings.mask_width + 3) for level in (0, _KEY_LEVEL)
-        )
-        self.keys = nn.Sequential(
-            nn.Linear(widths[0] + widths[_KEY_LEVEL], width), nn.LayerNorm(width)
-        )
+        voxel_width, cell_width = widths[0], widths[_KEY_LEVEL]
+        self.voxel_classes = ClassOutput(voxel_width, classes)
+        self.cell_classes = ClassOutput(cell_width, classes)
+        # These two give f and the vote's offset. Their names are keys of stored weights.
+        self.voxel_traits = nn.Linear(voxel_width, settings.mask_width + 3)
+        self.cell_traits = nn.Linear(cell_width, settings.mask_width + 3)
+        self.keys = nn.Sequential(nn.Linear(voxel_width + cell_width, width), nn.LayerNorm(width))
         self.first_queries = nn.Sequential(
-            mlp(widths[0] + width, width, width), nn.LayerNorm(width)
+            mlp(voxel_width + width, width, width), nn.LayerNorm(width)
         )
         self.layers = nn.ModuleList(DecoderLayer(settings) for _ in range(settings.layers))
         self.class_head = classifier(width, classes)
         self.quality_head = mlp(width, width, 1)
-        self.mask_head = start_at_zero(mlp(width, width, settings.mask_width + 10))
+        mask_outputs = settings.mask_width + sum(_MASK_HEAD_PARTS)
+        self.mask_head = start_at_zero(mlp(width, width, mask_outputs))
 
         pairs = torch.arange(width // settings.heads // 2)
         frequencies = torch.zeros(3, len(pairs))
-        frequencies[pairs % 3, pairs] = 4 * 0.02 ** (pairs / len(pairs))
+        falling = _HIGHEST_FREQUENCY * _FREQUENCY_RANGE ** (pairs / len(pairs))
+        frequencies[pairs % 3, pairs] = falling
         self.register_buffer("frequencies", frequencies, persistent=False)
-        spread = torch.tensor([1.5, 1.5, 0.5, -3, -3, -3])  # log weights: of votes, of positions
-        self.register_buffer("spread_start", spread, persistent=False)
+        self.register_buffer("start_log_weights", torch.tensor(_START_LOG_WEIGHTS), False)
 
     def forward(self, scene: SceneFeatures) -> NetworkOutput:
-        sample, fine, coarse = scene.sample, scene.levels[0], scene.levels[_KEY_LEVEL]
-        cell = scene.parents[1][scene.parents[0]]
-        class_logits, outputs = (
-            own(fine) + shared(coarse).float().index_select(0, cell)
-            for own, shared in [
-                (self.voxel_classes, self.cell_classes),
-                (self.voxel_traits, self.cell_traits),
-            ]
-        )
-        features, offsets = outputs.tensor_split([-3], 1)
-        position = sample.position / self.unit
-        # What a mask is drawn from: features, then the vote, then the position.
-        traits = torch.cat([features, position + offsets, position], 1)
+        fine, coarse = scene.levels[0], scene.levels[_KEY_LEVEL]
+        cell = scene.parents[1][scene.parents[0]]  # [voxels]: each one's row in `coarse`
+        class_logits, offsets, voxels = self._predict_voxels(scene, cell)
 
         with torch.no_grad():
-            chance = class_logits.T.contiguous().softmax(0)  # far faster along the long axis
-            objectness, votes = 1 - chance[-1], traits[:, _VOTE]
-            seeds, cells = self._choose_seeds(scene, cell, votes, objectness)
-            key_traits = pool(traits, cell, len(coarse)).index_select(0, cells)
-        keys = self.keys(
-            torch.cat([pool(fine, cell, len(coarse)), coarse], 1).index_select(0, cells)
-        )
-        key_code = self._turns(key_traits[:, -3:])
-        seed_keys = keys.index_select(0, torch.searchsorted(cells, cell[seeds]))
+            # Transposed, since a softmax is far faster along the long axis.
+            probs = class_logits.T.contiguous().softmax(0).T  # [voxels, classes + 1]
+            objectness = 1 - probs[:, -1]  # [voxels]
+            seeds, key_cells = self._choose_seeds(scene, cell, voxels, objectness)
+            at_keys = voxels.pooled(cell, len(coarse)).take(key_cells)
+
+        cells = torch.cat([pool(fine, cell, len(coarse)), coarse], 1)  # [cells, both widths]
+        keys = self.keys(cells.index_select(0, key_cells))  # [keys, width]
+        seed_keys = keys.index_select(0, torch.searchsorted(key_cells, cell[seeds]))
         queries = self.first_queries(torch.cat([fine.index_select(0, seeds), seed_keys], 1))
-        centres = votes[seeds].detach()
+        centres = voxels.votes[seeds].detach()  # [queries, 3]
 
-        groups = None
-        if sample.judged_units is not None:
-            traits = traits.index_select(0, sample.judged_units)
+        # Training draws masks on a sample of the voxels, and inference on small groups of them.
+        if scene.sample.judged_units is not None:
+            units, groups = voxels.take(scene.sample.judged_units), None
         else:
-            plausible = objectness > _LEAST_OBJECTNESS
-            groups = group_voxels(scene, chance.T, votes, plausible, self.settings.grouping)
-            traits = pool(traits, groups.of_voxel, len(groups.chance))
-            traits[-1] = 0
-            traits[-1, _VOTE] = _OUT_OF_REACH  # the last group is the plain background
-
-        layers: list[Prediction] = []
-        prior_logits = None
-        for layer in [*self.layers, None]:
-            mask_code = self.mask_head(queries).float()
-            wanted = self.training or layer is None
-            layers.append(
-                Prediction(
-                    self.class_head(queries),
-                    self._mask_logits(mask_code, centres, traits) if wanted else None,
-                    # The first queries have not yet looked at their masks.
-                    self.quality_head(queries)[:, 0].sigmoid() if layers else None,
-                    prior_logits=prior_logits,
-                )
-            )
-            if layer is not None:
-                centres, visible = self._look(mask_code, centres, key_traits)
-                queries = layer(queries, self._turns(centres), keys, key_code, visible)
-                queries, prior_logits = self.prior(queries)
+            units, groups = self._group(scene, voxels, probs, objectness)
+        layers, queries = self._refine(queries, centres, keys, at_keys, units)
         found = Seeds(seeds, class_logits, offsets * self.unit)
         return NetworkOutput(layers, queries, scene.edge_logits, found, groups)
 
+    def _predict_voxels(
+        self, scene: SceneFeatures, cell: Tensor
+    ) -> tuple[Tensor, Tensor, MaskInputs]:
+        """Class logits, offsets and mask inputs. Each is the voxel's own part plus its cell's."""
+        fine, coarse = scene.levels[0], scene.levels[_KEY_LEVEL]
+        from_cells = self.cell_classes(coarse).float().index_select(0, cell)
+        class_logits = self.voxel_classes(fine) + from_cells  # [voxels, classes + 1]
+        from_cells = self.cell_traits(coarse).float().index_select(0, cell)
+        outputs = self.voxel_traits(fine) + from_cells  # [voxels, mask_width + 3]
+        features, offsets = outputs.tensor_split([-3], 1)
+        position = scene.sample.position / self.unit  # [voxels, 3]
+        return class_logits, offsets, MaskInputs(features, position + offsets, position)
+
     def _choose_seeds(
-        self, scene: SceneFeatures, cell: Tensor, votes: Tensor, objectness: Tensor
+        self, scene: SceneFeatures, cell: Tensor, voxels: MaskInputs, objectness: Tensor
     ) -> tuple[Tensor, Tensor]:
-        """The seed voxels, and the cells that may hold an object and so are worth attending to.
+        """The seed voxels [queries], and the cells that may hold an object [keys].
 
         Each cell offers the voxel most surely inside an object. Seeds are those whose votes lie
         far apart, so that a small object gets as many as a large one.
         """
-        edges, cell_count = scene.edge_logits, len(scene.levels[_KEY_LEVEL])
-        inside = objectness if edges is None else objectness * (1 - 0.8 * edges.sigmoid())
+        inside = objectness  # [voxels]
+        if scene.edge_logits is not None:
+            inside = inside * (1 - _EDGE_DISCOUNT * scene.edge_logits.sigmoid())
         inside = inside.nan_to_num()
-        # The score in the high bits and the row in the low ones, so that a maximum gives the row.
-        ranked = (inside * 2**24).long() << 32 | torch.arange(len(cell), device=cell.device)
-        offered = ranked.new_zeros(cell_count).scatter_reduce(0, cell, ranked, "amax") & 2**32 - 1
-        cells = (inside[offered] >= inside.max().clamp(max=_LEAST_OBJECTNESS)).nonzero()[:, 0]
-        offered = offered[cells]
+        offered = _best_in_group(inside, cell, len(scene.levels[_KEY_LEVEL]))  # [cells]
+        least = inside.max().clamp(max=_LEAST_OBJECTNESS)  # at least one cell always passes
+        key_cells = (inside[offered] >= least).nonzero()[:, 0]
+        offered = offered[key_cells]  # [keys]
+
         count = max(_LEAST_QUERIES, int(objectness.nansum()) // self.settings.voxels_per_query)
-        # Long votes and their heights scatter most, and would spend seeds on one large object.
-        offsets = votes[offered] - scene.sample.position[offered] / self.unit
-        weights = inside[offered] ** 3 / (1 + 8 * offsets.square().sum(1))
-        places = votes[offered] * votes.new_tensor([1, 1, 0.4])
-        return offered[farthest_points(places, min(count, len(cells)), weights)], cells
+        votes = voxels.votes[offered]  # [keys, 3]
+        squared_length = (votes - voxels.position[offered]).square().sum(1)  # [keys]
+        weights = inside[offered] ** _CONFIDENCE_POWER / (1 + _LONG_VOTE_PENALTY * squared_length)
+        places = votes * votes.new_tensor(_SEED_AXIS_SCALES)
+        return offered[farthest_points(places, min(count, len(offered)), weights)], key_cells
+
+    def _group(
+        self, scene: SceneFeatures, voxels: MaskInputs, probs: Tensor, objectness: Tensor
+    ) -> tuple[MaskInputs, VoxelGroups]:
+        plausible = objectness > _LEAST_OBJECTNESS
+        groups = group_voxels(
+            scene, probs, voxels.votes.detach(), plausible, self.settings.grouping
+        )
+        units = voxels.pooled(groups.of_voxel, len(groups.probs))
+        # The last group is the plain background.
+        units.features[-1], units.votes[-1], units.position[-1] = 0, _OUT_OF_REACH, 0
+        return units, groups
+
+    def _refine(
+        self, queries: Tensor, centres: Tensor, keys: Tensor, at_keys: MaskInputs, units: MaskInputs
+    ) -> tuple[list[Prediction], Tensor]:
+        """What the queries predict at first and after each layer, and the last queries."""
+        key_rope = self._rope(at_keys.position)
+        predictions: list[Prediction] = []
+        quality = prior_logits = None  # the first queries have not yet seen their masks
+        for layer in [*self.layers, None]:
+            mask_params = self.mask_head(queries).float()  # [queries, mask_width + 10]
+            class_logits = self.class_head(queries)  # [queries, classes + 1]
+            masks = None
+            if self.training or layer is None:
+                masks = self._mask_logits(mask_params, centres, units)  # [queries, units]
+            predictions.append(Prediction(class_logits, masks, quality, prior_logits=prior_logits))
+            if layer is None:
+                break
+            centres, attn_mask = self._recentre(mask_params, centres, at_keys)
+            queries = layer(queries, self._rope(centres), keys, key_rope, attn_mask)
+            queries, prior_logits = self.prior(queries)
+            quality = self.quality_head(queries)[:, 0].sigmoid()  # [queries]: the expected IoU
+        return predictions, queries
 
     @torch.no_grad()
-    def _look(self, mask_code: Tensor, centres: Tensor, traits: Tensor) -> tuple[Tensor, Tensor]:
-        """Each query's centre moved to the mean vote under its mask, and the keys it may see."""
-        logits = self._mask_logits(mask_code, centres, traits)
-        visible = visible_keys(logits, self.settings.attention_threshold)
-        inside = logits.sigmoid_().sub_(0.2).relu_()
+    def _recentre(
+        self, mask_params: Tensor, centres: Tensor, at_keys: MaskInputs
+    ) -> tuple[Tensor, Tensor]:
+        """Each centre moved to the mean vote under its mask, and the attention mask."""
+        logits = self._mask_logits(mask_params, centres, at_keys)  # [queries, keys]
+        attn_mask = visible_keys(logits, self.settings.attention_threshold)
+        weights = logits.sigmoid_().sub_(_LEAST_MASK_PROB).relu_()
+        votes_and_ones = functional.pad(at_keys.votes, (0, 1), value=1)  # [keys, 4]
         with torch.autocast(logits.device.type, enabled=False):
-            sums = (functional.pad(traits[:, _VOTE], (0, 1), value=1).T @ inside.T).T
-        return (sums[:, :3] + centres / 10) / (sums[:, 3:] + 0.1), visible
+            vote_sums, totals = (votes_and_ones.T @ weights.T).T.split([3, 1], 1)
+        return (vote_sums + _CENTRE_INERTIA * centres) / (totals + _CENTRE_INERTIA), attn_mask
 
-    def _mask_logits(self, mask_code: Tensor, centres: Tensor, traits: Tensor) -> Tensor:
-        features, places = traits.split([self.settings.mask_width, 6], 1)
-        wanted, bias, shift, spread = mask_code.split([self.settings.mask_width, 1, 3, 6], 1)
-        weights = (self.spread_start + 4 * (spread / 4).tanh()).exp()
-        centres = (centres + shift / 4).repeat(1, 2)
-        constant, ones = (
-            1 + (weights * centres**2).sum(1, keepdim=True),
-            torch.ones_like(places[:, :1]),
-        )
-        with torch.autocast(traits.device.type, enabled=False):
-            # One plus the weighted squared distance, expanded so that it is one matrix product.
-            terms = torch.cat([weights, -2 * weights * centres, constant], 1)
-            distance = terms @ torch.cat([places**2, places, ones], 1).T
-            likeness = torch.cat([wanted, bias + 2], 1), torch.cat([features, ones], 1).T
-            return distance.clamp_(min=0.5).log_().addmm_(*likeness, beta=-3)
+    def _mask_logits(self, mask_params: Tensor, centres: Tensor, units: MaskInputs) -> Tensor:
+        """[queries, units], by the formula at the top, as two matrix products."""
+        parts = [self.settings.mask_width, *_MASK_HEAD_PARTS]
+        embedding, bias, shift, log_weights = mask_params.split(parts, 1)
+        bounded = _LOG_WEIGHT_RANGE * (log_weights / _LOG_WEIGHT_RANGE).tanh()
+        weights = (self.start_log_weights + bounded).exp()  # [queries, 6]: w and u
+        m = (centres + _SHIFT_SCALE * shift).repeat(1, 2)  # [queries, 6]
+        x = torch.cat([units.votes, units.position], 1)  # [units, 6]: v and p
+        ones = torch.ones_like(x[:, :1])  # [units, 1]
+        with torch.autocast(x.device.type, enabled=False):
+            # 1 + sum(w (x - m)^2) = sum(w x^2) - sum(2 w m x) + (1 + sum(w m^2))
+            constant = 1 + (weights * m**2).sum(1, keepdim=True)  # [queries, 1]
+            factors = torch.cat([weights, -2 * weights * m, constant], 1)  # [queries, 13]
+            distance = factors @ torch.cat([x**2, x, ones], 1).T  # [queries, units]
+            log_distance = distance.clamp_(min=_LEAST_DISTANCE).log_()
+            e_and_b = torch.cat([embedding, bias + _START_BIAS], 1)  # [queries, mask_width + 1]
+            f_and_one = torch.cat([units.features, ones], 1)  # [units, mask_width + 1]
+            return log_distance.addmm_(e_and_b, f_and_one.T, beta=-_DISTANCE_PENALTY)
 
-    def _turns(self, position: Tensor) -> Tensor:
+    def _rope(self, position: Tensor) -> Tensor:
+        """Unit complex numbers [n, head width / 2] that turn each head's channel pairs."""
         angles = (position[:, :, None] * self.frequencies).sum(1)
         return torch.complex(angles.cos(), angles.sin())
+
+
+def _best_in_group(scores: Tensor, group: Tensor, count: int) -> Tensor:
+    """[count]: the row with the highest score in each group; of equals, the last."""
+    highest = scores.new_zeros(count).scatter_reduce(0, group, scores, "amax", include_self=False)
+    rows = torch.arange(len(scores), device=scores.device)
+    return rows.new_zeros(count).scatter_reduce(0, group, rows * (scores == highest[group]), "amax")

@@ -1,18 +1,21 @@
 """Edges as a model sees them."""
 
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
+from ease.core.errors import EaseError
 from ease.core.progress import SILENT, Progress
 from ease.core.types import PointCloud
 from ease.io import find_frame, open_cloud
 from ease.io.reading import cloud_in_frame, up_for_model
 from ease.model.file import Model
 from ease.predict.edge_maps.output import is_picture, write_edge_field, write_picture
-from ease.predict.tiling import grid
-from ease.predict.tiling.tiles import plan_tiles
-from ease.predict.window.run import edge_probability
+from ease.predict.segmenter import window_model
+from ease.predict.tiling.in_memory import segment_cloud
+from ease.predict.window.run import find_edges
 
 
 def write_predicted_edges(
@@ -39,19 +42,8 @@ def tiled_edge_probability(
     model: Model, cloud: PointCloud, progress: Progress = SILENT
 ) -> np.ndarray:
     """For a cloud of any size. Points with no position, and isolated ones, get zero."""
-    keys = grid.voxel_keys(grid.in_voxels(cloud.xyz, model.settings.input.voxel_size))
-    order = np.argsort(keys)[np.count_nonzero(keys == grid.OUTSIDE) :]
-    voxels, points = grid.Cells.of(np.unique(keys[order])), grid.Cells.of(keys[order])
-    tiles = plan_tiles(voxels, model.settings.inference.tile_voxels, min_voxels=2)
-    edge = np.zeros(len(cloud), np.float32)
-    with progress.task("Finding edges", len(tiles)) as task:
-        for tile in tiles:
-            rows = order[points.rows(tile.window)]
-            core = tile.in_core(voxels).repeat(points.counts[tile.window])
-            if len(rows) == len(cloud):  # taking rows would lose the mesh
-                found = edge_probability(model, cloud)[rows]
-            else:
-                found = edge_probability(model, cloud.take(rows))
-            edge[rows[core]] = found[core]
-            task.advance()
-    return edge
+    if not model.settings.network.edge_head:
+        raise EaseError("This model has no edge head; use one trained with network.edge_head=true.")
+    windows = replace(window_model(model), segment=partial(find_edges, model), min_voxels=2)
+    edge = segment_cloud(cloud, windows, progress).edge
+    return np.zeros(len(cloud), np.float32) if edge is None else edge

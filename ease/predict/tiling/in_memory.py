@@ -8,12 +8,14 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from ease.core.errors import EaseError
+from ease.core.progress import SILENT, Progress
 from ease.core.types import PointCloud, Segmentation
 from ease.geometry.runs import run_starts
 from ease.geometry.summary import CloudSummary
 from ease.predict.tiling import grid
 from ease.predict.tiling.tiles import Tile, plan_tiles
 from ease.predict.tiling.window_model import WindowModel
+from ease.predict.tiling.workers import segment_tiles
 from ease.predict.window.parts import put_together
 
 DIRECT_POINTS = 4_000_000  # more than this reach the model as one point for each voxel
@@ -45,30 +47,33 @@ def segment_directly(cloud: PointCloud, model: WindowModel) -> Segmentation | No
     if not all(tile.in_core(cells).all() for tile in tiles):
         return None
 
-    def segment(tile: Tile) -> tuple[np.ndarray, Segmentation]:
-        everything = len(tile.window) == len(cells.keys)
-        inside = (
-            keys != grid.OUTSIDE
-            if everything
-            else np.isin(grid.cell_keys(keys), cells.keys[tile.window])
-        )
-        return np.flatnonzero(inside), model.segment(_part(cloud, inside))
+    def inside(tile: Tile) -> np.ndarray:
+        if len(tile.window) == len(cells.keys):
+            return keys != grid.OUTSIDE
+        return np.isin(grid.cell_keys(keys), cells.keys[tile.window])
 
-    return put_together(map(segment, tiles), len(cloud), model.class_names)
+    rows = [np.flatnonzero(inside(tile)) for tile in tiles]
+    found: dict[int, Segmentation] = {}
+    segment_tiles(range(len(tiles)), lambda i: _part(cloud, rows[i]), model, found.__setitem__)
+    return put_together(((rows[i], found[i]) for i in sorted(found)), len(cloud), model.class_names)
 
 
-def _part(cloud: PointCloud, inside: np.ndarray) -> PointCloud:
-    if inside.all():
+def _part(cloud: PointCloud, rows: np.ndarray) -> PointCloud:
+    if len(rows) == len(cloud):
         return cloud
-    part = cloud.take(np.flatnonzero(inside))
+    part = cloud.take(rows)
     if cloud.faces is None:
         return part
+    inside = np.zeros(len(cloud), bool)
+    inside[rows] = True
     renumbered = inside.cumsum(dtype=np.int32) - 1
     faces = renumbered[cloud.faces[inside[cloud.faces].all(axis=1)]]
     return replace(part, faces=faces if len(faces) else None)
 
 
-def segment_cloud(cloud: PointCloud, model: WindowModel) -> Segmentation:
+def segment_cloud(
+    cloud: PointCloud, model: WindowModel, progress: Progress = SILENT
+) -> Segmentation:
     if (result := segment_directly(cloud, model)) is not None:
         return result
     from ease.predict.tiling.tiled import segment_tiled
@@ -77,11 +82,14 @@ def segment_cloud(cloud: PointCloud, model: WindowModel) -> Segmentation:
     pieces = (cloud.take(np.arange(s, min(s + PIECE_POINTS, len(cloud)))) for s in starts)
     with (
         TemporaryDirectory(prefix="ease-") as folder,
-        segment_tiled(pieces, model, Path(folder) / "tiles") as stitched,
+        segment_tiled(pieces, model, Path(folder) / "tiles", progress=progress) as stitched,
     ):
         assert stitched is not None
         parts = [stitched.label(cloud.xyz[start : start + PIECE_POINTS]) for start in starts]
-    return replace(parts[0], instance=np.concatenate([part.instance for part in parts]))
+    fields = "instance", *parts[0].point_values
+    return parts[0].with_values(
+        {name: np.concatenate([getattr(part, name) for part in parts]) for name in fields}
+    )
 
 
 def uncapped(model: WindowModel, retries: int = MOST_RETRIES) -> WindowModel:

@@ -7,14 +7,15 @@ core, since otherwise another tile saw that place better.
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
+from scipy.sparse import coo_array
 
-from ease.core.types import BACKGROUND, Segmentation
-from ease.predict.tiling import grid
+from ease.core.types import BACKGROUND, POINT_VALUES, Segmentation
+from ease.geometry.graphs import graph_components
 from ease.predict.tiling.store import VoxelStore
 from ease.predict.tiling.tiles import Tile
+from ease.predict.tiling.voxel_column import VoxelColumn
 from ease.predict.tiling.window_model import WindowModel
 
 AGREEMENT = 0.5
@@ -22,29 +23,27 @@ AGREEMENT = 0.5
 
 @dataclass(frozen=True)
 class TileResult:
-    instance: np.ndarray  # int32 [voxels of the window]
-    classes: np.ndarray  # [instances]
-    scores: np.ndarray  # [instances]
+    found: Segmentation  # of the window's voxels
     cut: np.ndarray  # bool [instances]: whether it may go on beyond the window
 
 
 @dataclass(frozen=True)
 class Stitched:
     store: VoxelStore
+    view: VoxelColumn
+    values: dict[str, VoxelColumn]  # a Segmentation's other values, from each voxel's own tile
     instance_of_view: np.ndarray
     classes: np.ndarray
     scores: np.ndarray
     class_names: tuple[str, ...]
 
     def label(self, xyz: np.ndarray) -> Segmentation:
-        """The objects of any of the cloud's points."""
-        instance = np.full(len(xyz), BACKGROUND, np.int32)
-        if len(self.scores):
-            keys = grid.voxel_keys(grid.in_voxels(xyz, self.store.voxel_size))
-            order = np.argsort(keys)[np.count_nonzero(keys == grid.OUTSIDE) :]
-            rows = np.searchsorted(self.store.keys(), keys[order])
-            instance[order] = self.instance_of_view[_view_of_voxel(self.store)[rows]]
-        return Segmentation(instance, self.classes, self.scores, self.class_names)
+        """The result for any of the cloud's points."""
+        rows = self.store.rows_of(xyz)
+        values = {name: column.read(rows) for name, column in self.values.items()}
+        instance = self.instance_of_view[self.view.read(rows)]
+        found = Segmentation(instance, self.classes, self.scores, self.class_names)
+        return found.with_values(values)
 
 
 @dataclass(frozen=True)
@@ -63,14 +62,6 @@ class _Views:
         return self.classes != BACKGROUND
 
 
-def _views_path(store: VoxelStore) -> Path:
-    return store.folder / "views"
-
-
-def _view_of_voxel(store: VoxelStore) -> np.ndarray:
-    return np.memmap(_views_path(store), np.int32, "r+")
-
-
 def stitch(
     store: VoxelStore, tiles: list[Tile], load: Callable[[int], TileResult], model: WindowModel
 ) -> Stitched:
@@ -80,30 +71,33 @@ def stitch(
         for index, tile in enumerate(tiles):
             result = load(index)
             core = tile.in_core(store.cells).repeat(store.cells.counts[tile.window])
-            yield result, store.cells.rows(tile.window), background + 1 + result.instance, core
-            background += 1 + len(result.scores)
+            view = background + 1 + result.found.instance
+            yield result, store.cells.rows(tile.window), view, core
+            background += 1 + len(result.cut)
 
-    # Written out in full, because a full disk under a memory map would kill the process.
-    with _views_path(store).open("wb") as stream:
-        for start in range(0, len(store), 1 << 22):
-            stream.write(bytes(4 * min(1 << 22, len(store) - start)))
-
+    view_of_voxel = store.new_column("view", np.zeros((), np.int32))
+    values: dict[str, VoxelColumn] = {}
     columns = [[np.array([value])] for value in (-1, BACKGROUND, 0.0, False, 0, 0)]
     for index, (result, rows, view, core) in enumerate(windows()):
-        _view_of_voxel(store)[rows[core]] = view[core]
-        count = len(result.scores) + 1
-        sizes = [np.bincount(result.instance[part] + 1, minlength=count) for part in (core, ~core)]
-        traits = (BACKGROUND, result.classes), (0, result.scores), (False, result.cut)
-        values = [np.full(count, index), *(np.append(*trait) for trait in traits), *sizes]
-        for column, value in zip(columns, values, strict=True):
+        found, count = result.found, len(result.cut) + 1
+        view_of_voxel.write(rows[core], view[core])
+        for name, own in found.point_values.items():
+            if name not in values:
+                blank = np.full(own.shape[1:], POINT_VALUES[name], own.dtype)
+                values[name] = store.new_column(name, blank)
+            values[name].write(rows[core], own[core])
+        sizes = [np.bincount(found.instance[part] + 1, minlength=count) for part in (core, ~core)]
+        per_view = (BACKGROUND, found.classes), (0, found.scores), (False, result.cut)
+        added = [np.full(count, index), *(np.append(*each) for each in per_view), *sizes]
+        for column, value in zip(columns, added, strict=True):
             column.append(value)
     views = _Views(*map(np.concatenate, columns))
 
-    overlaps = [np.empty((3, 0), np.int64)]
+    overlaps, total = [np.empty((3, 0), np.int64)], len(views.tile)
     for _, rows, view, core in windows():
-        pairs = view[~core].astype(np.int64) << 32 | _view_of_voxel(store)[rows[~core]]
+        pairs = view[~core].astype(np.int64) * total + view_of_voxel.read(rows[~core])
         pairs, counts = np.unique(pairs, return_counts=True)
-        overlaps.append(np.stack([pairs >> 32, pairs & 0xFFFFFFFF, counts]))
+        overlaps.append(np.stack([*np.divmod(pairs, total), counts]))
     group = _group_views(views, *np.concatenate(overlaps, axis=1))
 
     believed = views.is_object & (
@@ -113,19 +107,17 @@ def stitch(
     for _, rows, view, core in windows():
         # An object also takes those of its voxels that the neighbouring tile left without one.
         spare = np.flatnonzero(believed[view] & ~core)
-        spare = spare[~believed[_view_of_voxel(store)[rows[spare]]]]
-        _view_of_voxel(store)[rows[spare]] = view[spare]
+        spare = spare[~believed[view_of_voxel.read(rows[spare])]]
+        view_of_voxel.write(rows[spare], view[spare])
         np.add.at(voxels, view[spare], 1)
-    return Stitched(store, *_number_objects(views, group, voxels, model), model.class_names)
+    objects = _number_objects(views, group, voxels, model)
+    return Stitched(store, view_of_voxel, values, *objects, model.class_names)
 
 
 def _group_views(
     views: _Views, guest: np.ndarray, host: np.ndarray, count: np.ndarray
 ) -> np.ndarray:
     """`count` voxels in the `guest` view's margin are in the `host` view's core."""
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
-
     total = len(views.tile)
     both_ways = np.append(guest, host), np.append(host, guest)
     shared = coo_array((count, (guest, host)), shape=(total, total)).tocsr()
@@ -142,8 +134,7 @@ def _group_views(
         # A window may hold two wings of a building, but not the part that connects them.
         part = views.cut[a] & (common > AGREEMENT * size_a) & (views.classes[a] == views.classes[b])
         joined = (same | part) & (shared[b, a] > 0)
-    links = coo_array((joined[joined], (a[joined], b[joined])), shape=(total, total))
-    return connected_components(links, directed=False)[1]
+    return graph_components(total, np.column_stack([a, b])[joined])
 
 
 def _number_objects(

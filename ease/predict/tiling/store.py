@@ -9,11 +9,13 @@ from pathlib import Path
 import numpy as np
 
 from ease.core.types import PointCloud
+from ease.geometry.cells import group_by_key
 from ease.geometry.runs import run_starts
 from ease.geometry.voxels import group_mean
 from ease.predict.tiling import grid
 from ease.predict.tiling.grid import CELL_VOXELS, Cells
 from ease.predict.tiling.tiles import Tile
+from ease.predict.tiling.voxel_column import VoxelColumn
 
 MERGE_VOXELS = 2_000_000  # merged at a time
 _KEY_STEP = 4096  # one key in this many is remembered, to divide the merging evenly
@@ -37,27 +39,41 @@ class VoxelStore:
         # Mapped anew for each use, so that the pages touched do not pile up in memory.
         return np.memmap(self.folder / "keys", np.int64, "r")
 
-    def window(self, tile: Tile) -> tuple[np.ndarray, PointCloud]:
-        """Each voxel's grid coordinates, and a point for each voxel followed by one extra point.
+    def rows_of(self, xyz: np.ndarray) -> np.ndarray:
+        """The voxel of each of the cloud's points, or OUTSIDE."""
+        keys = grid.voxel_keys(grid.in_voxels(xyz, self.voxel_size))
+        order = np.argsort(keys)[np.count_nonzero(keys == grid.OUTSIDE) :]
+        rows = np.full(len(keys), grid.OUTSIDE)
+        if len(order):
+            rows[order] = np.searchsorted(self.keys(), keys[order])  # far faster in order
+        return rows
 
-        The extra one marks the window's corner. A model's grid starts at the lowest corner of
-        its input, and only on our own grid does each of these points fill exactly one voxel.
-        """
-        rows = self.cells.rows(tile.window)
-        cell_corners = self.cells.coords[tile.window] * CELL_VOXELS
-        voxels = cell_corners.repeat(self.cells.counts[tile.window], axis=0)
-        voxels += grid.voxel_in_cell(self.keys()[rows])
+    def new_column(self, name: str, blank: np.ndarray) -> VoxelColumn:
+        return VoxelColumn(self.folder / f"column-{name}", len(self), blank)
+
+    def coords(self, tile: Tile) -> np.ndarray:
+        """[voxels, 3]: where the window's voxels are on the grid."""
+        corners = self.cells.coords[tile.window] * CELL_VOXELS
+        in_cell = grid.voxel_in_cell(self.keys()[self.cells.rows(tile.window)])
+        return corners.repeat(self.cells.counts[tile.window], axis=0) + in_cell
+
+    def window(self, tile: Tile) -> PointCloud:
+        """A point for each voxel, measured from a corner of the grid."""
         width = 3 * (1 + self.has_colour + self.has_normals)
         stored = np.memmap(self.folder / "values", np.uint8, "r").reshape(-1, width)
-        values = np.asarray(stored.take(np.append(rows, rows[0]), axis=0))
-        corner = cell_corners.min(axis=0)
-        xyz = np.zeros((len(values), 3), np.float32)
-        xyz[:-1] = (voxels - corner + (values[:-1, :3] + 0.5) / 256) * self.voxel_size
+        values = np.asarray(stored.take(self.cells.rows(tile.window), axis=0))
+        corner = self.cells.coords[tile.window].min(axis=0) * CELL_VOXELS
+        places = self.coords(tile) - corner + (values[:, :3] + 0.5) / 256
         normals = None
         if self.has_normals and (steps := values[:, -3:].astype(np.float32) - 128).any():
             normals = steps / np.linalg.norm(steps, axis=1, keepdims=True).clip(1)
-        rgb = values[:, 3:6].copy() if self.has_colour else None
-        return voxels, PointCloud(xyz, rgb, normals, origin=(corner - grid.REACH) * self.voxel_size)
+        return PointCloud(
+            (places * self.voxel_size).astype(np.float32),
+            values[:, 3:6].copy() if self.has_colour else None,
+            normals,
+            origin=(corner - grid.REACH) * self.voxel_size,
+            grid_origin=np.zeros(3),
+        )
 
 
 def build_store(pieces: Iterable[PointCloud], voxel_size: float, folder: Path) -> VoxelStore:
@@ -90,7 +106,9 @@ def build_store(pieces: Iterable[PointCloud], voxel_size: float, folder: Path) -
 def _piece_voxels(piece: PointCloud, voxel_size: float) -> tuple[np.ndarray, np.ndarray]:
     """Sorted keys, and for each the mean values followed by the number of points."""
     places = grid.in_voxels(piece.xyz, voxel_size)
-    keys, voxel, counts = _group(grid.voxel_keys(places))
+    keys = grid.voxel_keys(places)
+    voxels = group_by_key(keys)
+    keys, voxel, counts = keys[voxels.first_row], voxels.of_row, voxels.sizes
     with np.errstate(invalid="ignore"):
         columns = [((places - np.floor(places)) * 256 - 0.5).T]
     if piece.rgb is not None:
@@ -100,10 +118,6 @@ def _piece_voxels(piece: PointCloud, voxel_size: float) -> tuple[np.ndarray, np.
     means = group_mean(np.concatenate(columns, axis=1, dtype=np.float32), voxel, len(keys))
     inside = slice(int(len(keys) and keys[0] == grid.OUTSIDE), None)
     return keys[inside], np.column_stack([_to_bytes(means[inside]), _to_bytes(counts[inside])])
-
-
-def _group(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    return np.unique(keys, return_inverse=True, return_counts=True)
 
 
 def _to_bytes(values: np.ndarray) -> np.ndarray:

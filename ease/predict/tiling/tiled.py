@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import safetensors.numpy
@@ -16,13 +16,13 @@ from ease.core.devices import ALONE, Ranks
 from ease.core.errors import EaseError
 from ease.core.files import write_bytes
 from ease.core.progress import SILENT, Progress
-from ease.core.types import BACKGROUND, PointCloud
+from ease.core.types import BACKGROUND, PointCloud, Segmentation
 from ease.predict.tiling.grid import CELL_VOXELS
 from ease.predict.tiling.stitch import Stitched, TileResult, stitch
 from ease.predict.tiling.store import VoxelStore, build_store
 from ease.predict.tiling.tiles import MARGIN, Tile, plan_tiles
 from ease.predict.tiling.window_model import WindowModel
-from ease.predict.tiling.workers import run_tiles
+from ease.predict.tiling.workers import segment_tiles
 
 FORMAT_VERSION = 1  # of saved tiles, and of the way in which they are cut
 RIM = 3  # voxels; an object this near to the window's side may go on beyond it
@@ -101,19 +101,20 @@ class _TileRun:
         return [index for index, path in enumerate(self.paths) if not _is_saved(path)]
 
     def segment(self, indices: list[int], progress: Progress) -> None:
-        with (
-            progress.task("Segmenting tiles", len(indices)) as task,
-            run_tiles(self._save, indices, self.model) as finished,
-        ):
-            for _ in finished:
-                task.advance()
+        segment_tiles(indices, self._read, self.model, self._save, progress)
 
-    def _save(self, index: int) -> None:
-        result = _segment_tile(self.store, self.tiles[index], self.model)
-        write_bytes(self.paths[index], safetensors.numpy.save(vars(result)))
+    def _read(self, index: int) -> PointCloud:
+        return self.store.window(self.tiles[index])
+
+    def _save(self, index: int, found: Segmentation) -> None:
+        arrays = {name: getattr(found, name) for name in ("instance", "classes", "scores")}
+        arrays["cut"] = _cut_by_window(self.store, self.tiles[index], found)
+        write_bytes(self.paths[index], safetensors.numpy.save(arrays | found.point_values))
 
     def load(self, index: int) -> TileResult:
-        return TileResult(**safetensors.numpy.load(self.paths[index].read_bytes()))
+        arrays: dict[str, Any] = safetensors.numpy.load(self.paths[index].read_bytes())
+        cut = arrays.pop("cut")
+        return TileResult(Segmentation(class_names=self.model.class_names, **arrays), cut)
 
 
 def _is_saved(path: Path) -> bool:
@@ -124,14 +125,13 @@ def _is_saved(path: Path) -> bool:
         return False
 
 
-def _segment_tile(store: VoxelStore, tile: Tile, model: WindowModel) -> TileResult:
-    voxels, cloud = store.window(tile)
-    found = model.segment(cloud)
-    instance = found.instance[: len(voxels)]
+def _cut_by_window(store: VoxelStore, tile: Tile, found: Segmentation) -> np.ndarray:
+    """bool [instances]: whether each reaches the window's rim."""
+    voxels, instance = store.coords(tile), found.instance
     low, high = (tile.low - MARGIN) * CELL_VOXELS + RIM, (tile.high + MARGIN) * CELL_VOXELS - RIM
     at_rim = np.logical_or.reduce(
         [(v < a) | (v >= b) for v, a, b in zip(voxels.T, low, high, strict=True)]
     )
     cut = np.zeros(len(found.scores), bool)
     cut[instance[at_rim & (instance != BACKGROUND)]] = True
-    return TileResult(instance, found.classes, found.scores, cut)
+    return cut

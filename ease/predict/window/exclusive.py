@@ -15,14 +15,14 @@ def exclusive_candidates(sample: Sample, output: NetworkOutput, rules: Inference
     """Merge the queries that found the same object, give each group to one, and join the pieces."""
     last, groups = output.layers[-1], output.groups
     assert last.mask_logits is not None and last.quality is not None and groups is not None
-    logits = last.mask_logits.float().cpu().numpy()
-    sizes = groups.of_voxel.bincount(minlength=logits.shape[1]).float().cpu().numpy()
-    chance = last.class_logits.float().softmax(1)[:, :-1].cpu().numpy()
-    query_scores = chance.sum(1) * last.quality.float().cpu().numpy()
+    logits = last.mask_logits.float().cpu().numpy()  # [queries, groups]
+    sizes = groups.of_voxel.bincount(minlength=logits.shape[1]).float().cpu().numpy()  # [groups]
+    probs = last.class_logits.float().softmax(1)[:, :-1].cpu().numpy()  # [queries, classes]
+    query_scores = probs.sum(1) * last.quality.float().cpu().numpy()  # [queries]
 
     leaders, blend = _merge_duplicates(logits > 0, sizes, query_scores, rules.duplicate_overlap)
     owner, scores = _claim_units(logits, sizes, blend, query_scores[leaders])
-    pieces = Pieces(owner, blend @ chance, scores)
+    pieces = Pieces(owner, blend @ probs, scores)
     found = join_pieces(pieces, groups, sizes, rules.join_below)
     return Candidates(found, point_units(sample, output))
 
@@ -33,7 +33,7 @@ def _merge_duplicates(
     """Each object's best query, and [objects, queries] weights that average its queries."""
     query, unit = np.divmod(np.flatnonzero(masks), masks.shape[1])
     by_unit = np.argsort(unit)
-    shared = _shared_sizes(query[by_unit], unit[by_unit], sizes, len(masks))
+    shared = _shared_sizes(query[by_unit], unit[by_unit], sizes, len(masks))  # [queries, queries]
     volume = shared.diagonal()
     iou = shared / np.maximum(volume[:, None] + volume - shared, 1)
     free, leaders, blends = volume > 0, [], []

@@ -9,43 +9,48 @@ from dataclasses import dataclass
 import numpy as np
 
 from ease.core.types import BACKGROUND, Instances, Segmentation
-from ease.geometry.superpoints import merge_segments
-from ease.model.outputs import Groups
+from ease.geometry.graphs import graph_components
+from ease.geometry.voxels import group_sum
+from ease.model.outputs import VoxelGroups
 
 _VOXELS_SAY = 0.3  # their share in deciding a class; the queries have the rest
+_SURELY_OBJECT = 0.5
+_HIGHEST_SCORE = 0.999  # keeps the logarithm finite
 
 
 @dataclass(frozen=True)
 class Pieces:
     of_group: np.ndarray  # int32 [groups], or BACKGROUND
-    chance: np.ndarray  # [pieces, classes]: what their queries say
+    probs: np.ndarray  # [pieces, classes]: what their queries say
     scores: np.ndarray  # [pieces]
 
 
-def join_pieces(pieces: Pieces, groups: Groups, sizes: np.ndarray, join_below: float) -> Instances:
+def join_pieces(
+    pieces: Pieces, groups: VoxelGroups, sizes: np.ndarray, join_below: float
+) -> Instances:
     """Objects as lists of groups, best first. `sizes` counts each group's voxels."""
-    voxel_chance = groups.chance[:, :-1].cpu().numpy()
+    voxel_probs = groups.probs[:, :-1].cpu().numpy()  # [groups, classes]
     # A group that no mask took, but that surely belongs to some object, is a piece with no score.
-    left_over = (pieces.of_group < 0) & (voxel_chance.sum(1) > 0.5)
+    left_over = (pieces.of_group < 0) & (voxel_probs.sum(1) > _SURELY_OBJECT)
     piece = np.where(left_over, len(pieces.scores) + left_over.cumsum() - 1, pieces.of_group)
     count = len(pieces.scores) + int(left_over.sum())
     taken = np.flatnonzero(piece >= 0)
-    evidence = voxel_chance[taken]
+    evidence = voxel_probs[taken]  # [taken groups, classes]
     masked = ~left_over[taken]
     evidence[masked] = (
-        _VOXELS_SAY * evidence[masked] + (1 - _VOXELS_SAY) * pieces.chance[piece[taken][masked]]
+        _VOXELS_SAY * evidence[masked] + (1 - _VOXELS_SAY) * pieces.probs[piece[taken][masked]]
     )
-    evidence = _sums(evidence * sizes[taken, None], piece[taken], count)
+    evidence = group_sum(evidence * sizes[taken, None], piece[taken], count)  # [pieces, classes]
     size = np.bincount(piece[taken], sizes[taken], count)
 
     joined = _join_across_faint_borders(piece, evidence.argmax(1), groups, join_below)
     objects = int(joined.max(initial=-1)) + 1
-    evidence = _sums(evidence, joined, objects)
+    evidence = group_sum(evidence, joined, objects)  # [objects, classes]
     # A piece's score is about its share of its object, so the scores of an object's pieces add up.
-    piece_doubt = np.log1p(-pieces.scores.clip(max=0.999))
+    piece_doubt = np.log1p(-pieces.scores.clip(max=_HIGHEST_SCORE))
     doubt = np.bincount(joined[: len(piece_doubt)], piece_doubt, objects)
-    class_chance = evidence.max(1) / np.bincount(joined, size, objects).clip(1)
-    scores = -np.expm1(doubt) * np.sqrt(class_chance)
+    class_probs = evidence.max(1) / np.bincount(joined, size, objects).clip(1)
+    scores = -np.expm1(doubt) * np.sqrt(class_probs)
 
     order = np.argsort(-scores, kind="stable")[: np.count_nonzero(scores > 0)]
     rank = np.full(objects, BACKGROUND, np.int32)
@@ -56,10 +61,10 @@ def join_pieces(pieces: Pieces, groups: Groups, sizes: np.ndarray, join_below: f
 
 
 def _join_across_faint_borders(
-    piece: np.ndarray, classes: np.ndarray, groups: Groups, join_below: float
+    piece: np.ndarray, classes: np.ndarray, groups: VoxelGroups, join_below: float
 ) -> np.ndarray:
     """Each piece's object. A border is faint if its mean edge probability is under `join_below`."""
-    first, second = piece.take(groups.contacts).T
+    first, second = piece.take(groups.contacts).T  # each [contacts]
     low, high = np.minimum(first, second), np.maximum(first, second)
     between = np.flatnonzero((low >= 0) & (low != high))
     keys, border = np.unique(low[between] * len(classes) + high[between], return_inverse=True)
@@ -67,8 +72,4 @@ def _join_across_faint_borders(
     strength = (np.bincount(border, groups.contact_edge[between]) + 1) / (np.bincount(border) + 1)
     pairs = np.stack(np.divmod(keys, max(len(classes), 1)), 1).astype(np.int32)
     pairs = pairs[(strength < join_below) & (classes[pairs[:, 0]] == classes[pairs[:, 1]])]
-    return merge_segments(len(classes), pairs, np.zeros(len(pairs), np.float32), 1.0, 0)
-
-
-def _sums(rows: np.ndarray, group: np.ndarray, count: int) -> np.ndarray:
-    return np.stack([np.bincount(group, column, count) for column in rows.T], 1)
+    return graph_components(len(classes), pairs)

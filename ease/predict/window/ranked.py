@@ -14,21 +14,21 @@ from ease.settings import Inference
 def ranked_candidates(sample: Sample, output: NetworkOutput, rules: Inference) -> Candidates:
     last = output.layers[-1]
     assert last.mask_logits is not None
-    chance = last.class_logits.float().softmax(1)[:, :-1]
-    chance = chance if last.quality is None else chance * last.quality[:, None]
-    logits = last.mask_logits.float().cpu()
+    probs = last.class_logits.float().softmax(1)[:, :-1]  # [queries, classes]
+    probs = probs if last.quality is None else probs * last.quality[:, None]
+    logits = last.mask_logits.float().cpu()  # [queries, units]
     units = sample.superpoints
-    position = (sample.position if units is None else units.position).cpu().numpy()
+    position = (sample.position if units is None else units.position).cpu().numpy()  # [units, 3]
 
     # Splitting only adds pairs, so no pair outside the best `top` of whole masks can be chosen.
-    pairs = chance.flatten().topk(min(rules.top, chance.numel()))
+    pairs = probs.flatten().topk(min(rules.top, probs.numel()))
     parts: dict[int, list[np.ndarray]] = {}
     members: list[np.ndarray] = []
     classes, scores = [], []
     for pair, pair_score in zip(pairs.indices.tolist(), pairs.values.tolist(), strict=True):
         if len(members) >= rules.top or pair_score <= 0:
             break
-        query, class_index = divmod(pair, chance.shape[1])
+        query, class_index = divmod(pair, probs.shape[1])
         if query not in parts:
             inside = np.flatnonzero(logits[query].numpy() > 0)
             parts[query] = _split(inside, position, rules.split_distance)

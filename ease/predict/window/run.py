@@ -1,11 +1,11 @@
 """Running a model on one window of finite points that fits in memory."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 import torch
 
-from ease.core.errors import EaseError
 from ease.core.types import BACKGROUND, Instances, PointCloud, Segmentation
 from ease.model.file import Model
 from ease.model.outputs import NetworkOutput
@@ -30,12 +30,12 @@ def find_instances(
     """
     objects: list[tuple[np.ndarray, int, float]] = []
     for rows, storey in storeys(cloud, model.settings):
-        own_superpoint = None if superpoint is None else np.resize(superpoint[rows], len(storey))
+        own_superpoint = None if superpoint is None else superpoint[rows]
         run = run_network(model, storey, own_superpoint)
         if watch and storey is cloud:
             watch(run)
         found = choose_candidates(model, *run).on_points(model.settings.inference.min_points)
-        members = (rows[points[points < len(rows)]] for points in found)
+        members = (rows[points] for points in found)
         objects += zip(members, found.classes, found.scores, strict=True)
     best = sorted((each for each in objects if len(each[0])), key=lambda each: -each[2])
     return Instances.from_lists([b[0] for b in best], [b[1] for b in best], [b[2] for b in best])
@@ -67,18 +67,19 @@ def _segment_storey(model: Model, cloud: PointCloud) -> Segmentation:
     return Segmentation(owner[found.unit_of_point], classes, scores, model.class_names)
 
 
+def find_edges(model: Model, cloud: PointCloud) -> Segmentation:
+    """Each point's edge probability and no objects, which spares the decoder."""
+    parts = ((rows, _storey_edges(model, part)) for rows, part in storeys(cloud, model.settings))
+    return put_together(parts, len(cloud), model.class_names)
+
+
 @torch.inference_mode()
-def edge_probability(model: Model, cloud: PointCloud) -> np.ndarray:
-    """float32 per point."""
-    if not model.settings.network.edge_head:
-        raise EaseError("This model has no edge head; use one trained with network.edge_head=true.")
-    edge = np.empty(len(cloud), np.float32)
-    for rows, storey in storeys(cloud, model.settings):
-        sample = cloud_sample(storey, model.settings, device=model.device)
-        logits = model.network.encode([sample])[0].edge_logits
-        assert logits is not None
-        edge[rows] = logits.sigmoid()[sample.voxel_of_point[: len(rows)]].cpu().numpy()
-    return edge
+def _storey_edges(model: Model, cloud: PointCloud) -> Segmentation:
+    sample = cloud_sample(cloud, model.settings, device=model.device)
+    logits = model.network.encode([sample])[0].edge_logits  # [voxels]
+    assert logits is not None
+    edge = logits.sigmoid()[sample.voxel_of_point].cpu().numpy()
+    return replace(Segmentation.empty(len(cloud), model.class_names), edge=edge)
 
 
 @torch.inference_mode()

@@ -9,7 +9,7 @@ from ease.core.types import PointCloud
 from ease.evaluation import scoring as evaluate
 from ease.model.file import load_model
 from ease.predict.window import run as inference
-from ease.predict.window.run import edge_probability, find_instances, segment
+from ease.predict.window.run import find_edges, find_instances, segment
 from standins.raw_downloads import patch
 from tests.evaluation.report.puppets import Thing, write_dataset, write_model
 
@@ -49,9 +49,9 @@ def test_scores_and_edges_see_the_storeys_that_predict_sees(tmp_path, monkeypatc
 
     monkeypatch.setattr(inference, "cloud_sample", counted)
     segment(model, cloud)
-    found, edge = find_instances(model, cloud), edge_probability(model, cloud)
-    assert sizes == [len(room) + 1] * 6
+    found, edge = find_instances(model, cloud), find_edges(model, cloud).edge
+    assert sizes == [len(room)] * 6
     assert {tuple(np.unique(rows // len(room))) for rows in found} == {(0,), (1,)}
     assert (np.diff(found.scores) <= 0).all()
-    lower = edge_probability(model, cloud.take(np.arange(len(room))))
+    lower = find_edges(model, cloud.take(np.arange(len(room)))).edge
     assert np.allclose(edge[: len(room)], lower, atol=0.02)
