@@ -109,7 +109,8 @@ class _TileRun:
     def _save(self, index: int, found: Segmentation) -> None:
         arrays = {name: getattr(found, name) for name in ("instance", "classes", "scores")}
         arrays["cut"] = _cut_by_window(self.store, self.tiles[index], found)
-        write_bytes(self.paths[index], safetensors.numpy.save(arrays | found.point_values))
+        arrays = {k: np.ascontiguousarray(v) for k, v in (arrays | found.point_values).items()}
+        write_bytes(self.paths[index], safetensors.numpy.save(arrays))
 
     def load(self, index: int) -> TileResult:
         arrays: dict[str, Any] = safetensors.numpy.load(self.paths[index].read_bytes())
