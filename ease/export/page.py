@@ -34,7 +34,12 @@ def write_page(
                 {"index": index, "name": name, "colour": class_colours(np.array(index))}
                 for index, name, _ in segmented.class_counts()
             ],
-            has_ceiling=not sample.below_ceiling.all(),
+            surfaces=[
+                {"index": index, "name": name, "colour": segmented.surface_colours("class")[index]}
+                for index, name in segmented.surface_names(sample.surfaces).items()
+            ],
+            has_ceiling=sample.ceiling.points.any(),
+            ceiling_lifted=sample.ceiling.hides_objects,
             scene=_scene(segmented, sample),
             library=read_text(Path(str(library))),
         )
@@ -44,21 +49,28 @@ def write_page(
 def _scene(segmented: Segmented, sample: Thinned) -> dict:
     """What viewer/page.js reads. Lengths are metres from the middle of the cloud."""
     table = segmented.table
-    low, high = np.percentile(sample.xyz[:50_000], [0.2, 99.8], axis=0)
+    framed = sample.xyz[sample.framed]
+    low, high = np.percentile(framed[:50_000], [0.2, 99.8], axis=0)
     middle = (low + high) / 2
-    spacing = point_spacing(sample.xyz)
+    spacing = point_spacing(framed)
     # Multiples of a power of two end in zero bits, which compress away.
     step = 2 ** np.floor(np.log2(spacing / 32))
     xyz = (np.rint((sample.xyz - middle) / step) * step).astype(np.float32)
-    colours = dict(sample.colours)
-    for name in colours.keys() & {"instance", "class"}:
-        colours[name] = np.roll(segmented.object_colours(name), 1, axis=0)
+    light = sunlight(xyz, sample.framed & ~sample.ceiling.lifted, spacing)
+    by_label = [name for name in sample.colours if name in ("instance", "class")]
     return {
         "xyz": _pack(xyz, "<f4"),
         "owner": _pack(sample.rows, "<i4"),
-        "light": _pack(np.rint(63 * sunlight(xyz, sample.below_ceiling, spacing)) * 4, "u1"),
-        "belowCeiling": _pack(sample.below_ceiling, "u1"),
-        "colours": {name: _pack(values, "u1") for name, values in colours.items()},
+        "surface": _pack(sample.surfaces, "<i4"),
+        "light": _pack(np.rint(63 * light) * 4, "u1"),
+        "inCeiling": _pack(sample.ceiling.points, "u1"),
+        "pointColours": {
+            name: _pack(rgb, "u1") for name, rgb in sample.colours.items() if name not in by_label
+        },
+        # Each ends in the background's colour.
+        "objectColours": {name: segmented.object_colours(name).tolist() for name in by_label},
+        "surfaceColours": {name: segmented.surface_colours(name).tolist() for name in by_label},
+        "classNames": table.class_names,
         "spacing": spacing,
         "extent": (high - low).tolist(),
         "views": {

@@ -22,11 +22,12 @@ def write_picture(
     sample = thin(segmented, max_points)
     usual: list[Colouring] = ["instance", "class"] if segmented.has_instances else ["edge"]
     colourings = [colouring] if colouring else usual
-    shown = sample.below_ceiling
+    shown = ~sample.ceiling.lifted
+    xyz, framed = sample.xyz[shown], sample.framed[shown]
     panels = [
         (
             f"{name.capitalize()} colours, {caption}",
-            render(sample.xyz[shown], sample.colours[name][shown], view, _PANEL),
+            render(xyz, sample.colours[name][shown], view, _PANEL, framed),
         )
         for name in colourings
         for caption, view in (("from above", TOP), ("oblique", OBLIQUE))
@@ -36,11 +37,13 @@ def write_picture(
         note += f"; {objects_in_words(len(segmented.table))}"
     if not shown.all():
         note += "; ceiling and upper walls hidden"
-    legend = _legend(segmented, colourings[-1])
+    legend = _legend(segmented, sample.surfaces[shown], colourings[-1])
     write_bytes(out, png_bytes(compose(panels, 2, legend, segmented.source.path.name, note)))
 
 
-def _legend(segmented: Segmented, colouring: Colouring) -> list[tuple[str, Colour]]:
+def _legend(
+    segmented: Segmented, surfaces: np.ndarray, colouring: Colouring
+) -> list[tuple[str, Colour]]:
     table = segmented.table
     entries: list[tuple[str, Colour]]
     match colouring:
@@ -60,4 +63,6 @@ def _legend(segmented: Segmented, colouring: Colouring) -> list[tuple[str, Colou
                 (f"{table.class_names[table.classes[row]]} #{table.instance[row]}", colours[row])
                 for row in largest
             ]
+    colours = segmented.surface_colours(colouring)
+    entries += [(name, colours[index]) for index, name in segmented.surface_names(surfaces).items()]
     return [*entries, ("background", NOTHING)]

@@ -9,6 +9,7 @@ PAPER = (255, 255, 255)
 _OVERSAMPLING = 2
 _MARGIN = 0.03
 _EMPTY = -1
+_WALL_CUT = 0.4  # of the room's height
 
 
 class View(NamedTuple):
@@ -32,16 +33,26 @@ OBLIQUE = View(30, 45)
 
 
 def render(
-    xyz: np.ndarray, rgb: np.ndarray, view: View = OBLIQUE, size: tuple[int, int] = (800, 600)
+    xyz: np.ndarray,
+    rgb: np.ndarray,
+    view: View = OBLIQUE,
+    size: tuple[int, int] = (800, 600),
+    framed: np.ndarray | None = None,
 ) -> Image.Image:
-    """Draw points (Z up, uint8 colours) as shaded discs, fitted to this width and height."""
+    """Draw points (Z up, uint8 colours) as shaded discs, fitted to this width and height.
+
+    With `framed` (bool [points]), only those are fitted; the others show where they fall inside.
+    """
     finite = np.isfinite(xyz).all(axis=1)
+    framed = (finite if framed is None else framed)[finite]
     xyz, rgb = xyz[finite], rgb[finite]
-    if not len(xyz):
+    if not framed.any():
         return Image.new("RGB", size, PAPER)
     canvas = np.array(size) * _OVERSAMPLING
-    column, row, depth = _project(xyz, view, canvas)
-    radius = _disc_radius(column, row, canvas)
+    column, row, depth = _project(xyz, framed, view, canvas)
+    radius = _disc_radius(column[framed], row[framed], canvas)
+    drawn = framed | ((column > 0) & (column < canvas[0] - 1) & (row > 0) & (row < canvas[1] - 1))
+    column, row, depth, rgb = column[drawn], row[drawn], depth[drawn], rgb[drawn]
     # One integer per point, nearness above colour, so that a maximum is a depth test.
     colour = rgb.astype(np.int64) @ np.array([1 << 16, 1 << 8, 1])
     nearest = np.full(canvas[::-1], _EMPTY, np.int64)
@@ -57,26 +68,36 @@ def without_ceiling(xyz: np.ndarray, is_object: np.ndarray) -> np.ndarray:
     everything = np.ones(len(xyz), bool)
     if is_object.all() or not is_object.any():
         return everything
-    low, high = np.percentile(xyz, [1, 99], axis=0)
-    position = np.clip((xyz - low) / np.maximum(high - low, 1e-6), 0, 0.999)
+    position = _position_in_box(xyz)
     cell = (position[:, :2] * 24).astype(int) @ np.array([24, 1])
     lid = np.zeros(24 * 24)
     np.maximum.at(lid, cell[~is_object], position[~is_object, 2])
     above = lid[cell[is_object]]
     hidden = (above > 0.75) & (above > position[is_object, 2] + 0.25)
-    return is_object | (position[:, 2] < 0.4) if hidden.mean() > 0.6 else everything
+    return is_object | (position[:, 2] < _WALL_CUT) if hidden.mean() > 0.6 else everything
+
+
+def upper_part(xyz: np.ndarray) -> np.ndarray:
+    """Which points are above the height at which a room's walls are cut away."""
+    return _position_in_box(xyz[:, 2]) >= _WALL_CUT
+
+
+def _position_in_box(xyz: np.ndarray) -> np.ndarray:
+    low, high = np.percentile(xyz, [1, 99], axis=0)
+    return np.clip((xyz - low) / np.maximum(high - low, 1e-6), 0, 0.999)
 
 
 def _project(
-    xyz: np.ndarray, view: View, canvas: np.ndarray
+    xyz: np.ndarray, framed: np.ndarray, view: View, canvas: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Column, row and nearness, all in pixels, of the points that fall on the canvas or its rim."""
-    seen = view.axes() @ (xyz - xyz[0]).T
+    seen = view.axes() @ (xyz - xyz[framed.argmax()]).T
+    fit = seen[:, framed]
     # A few stray points far away must not shrink the scene to a dot.
-    inner_low, inner_high = np.percentile(seen[:, :: len(xyz) // 50_000 + 1], [0.5, 99.5], axis=1)
+    inner_low, inner_high = np.percentile(fit[:, :: len(xyz) // 50_000 + 1], [0.5, 99.5], axis=1)
     slack = 0.25 * (inner_high - inner_low).max()
-    low = np.maximum(seen.min(axis=1), inner_low - slack)
-    high = np.minimum(seen.max(axis=1), inner_high + slack)
+    low = np.maximum(fit.min(axis=1), inner_low - slack)
+    high = np.minimum(fit.max(axis=1), inner_high + slack)
     scale = (1 - 2 * _MARGIN) / max(((high - low)[:2] / canvas).max(), 1e-9)
     centred = (seen - (low + high)[:, None] / 2) * scale
     column = np.clip(canvas[0] / 2 + centred[0], 0, canvas[0] - 1).astype(np.intp)

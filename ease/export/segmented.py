@@ -11,7 +11,7 @@ import numpy as np
 from ease.core.errors import EaseError
 from ease.core.progress import SILENT, Progress
 from ease.core.types import BACKGROUND
-from ease.export.palette import class_colours, instance_colours
+from ease.export.palette import NOTHING, SURFACES, class_colours, instance_colours, surface_colours
 from ease.geometry.frame import Frame
 from ease.io import Chunk, CloudFile, open_cloud, recorded_frame
 from ease.io.table import InstanceTable, TableBuilder, read_table
@@ -21,12 +21,16 @@ Colouring = Literal["instance", "class", "photo", "edge"]
 
 @dataclass(frozen=True)
 class Segmented:
-    """Points refer to objects by their row in `table`; the rest are BACKGROUND."""
+    """Points refer to objects by their row in `table`; the rest are BACKGROUND.
+
+    A point with a class but no object belongs to a surface, such as the ground or loose canopy.
+    """
 
     source: CloudFile
     frame: Frame
     table: InstanceTable
     progress: Progress
+    wanted_classes: tuple[int, ...] = ()  # none stands for all
 
     @classmethod
     def open(
@@ -46,9 +50,10 @@ class Segmented:
         else:
             table = TableBuilder(frame).finish(())
         keep = table.scores >= np.float32(min_score)
-        if classes:
-            keep &= np.isin(table.classes, _class_indices(classes, table.class_names))
-        return cls(source, frame, table.take(keep), progress)
+        wanted = tuple(_class_indices(classes, table.class_names))
+        if wanted:
+            keep &= np.isin(table.classes, wanted)
+        return cls(source, frame, table.take(keep), progress, wanted)
 
     @property
     def has_instances(self) -> bool:
@@ -76,6 +81,35 @@ class Segmented:
                 found = (ids[rows] == instance) & (rows < len(ids) - 1)
                 yield chunk, np.where(found, rows, BACKGROUND).astype(np.int32)
                 task.advance(len(chunk))
+
+    def labels(self, chunk: Chunk) -> tuple[np.ndarray, np.ndarray]:
+        """Whether each point is in an object, and its class, whatever the filters."""
+        if not self.has_instances:
+            return np.zeros(len(chunk), bool), np.full(len(chunk), BACKGROUND, np.int32)
+        classes = chunk.field("class")
+        named = (classes >= 0) & (classes < len(self.table.class_names))
+        return chunk.field("instance") >= 0, np.where(named, classes, BACKGROUND).astype(np.int32)
+
+    def surfaces(self, chunk: Chunk) -> np.ndarray:
+        """The class of each point of a surface that passes the filter; the rest are BACKGROUND."""
+        is_object, classes = self.labels(chunk)
+        classes[is_object] = BACKGROUND
+        if self.wanted_classes:
+            classes[~np.isin(classes, self.wanted_classes)] = BACKGROUND
+        return classes
+
+    def surface_colours(self, colouring: Colouring) -> np.ndarray:
+        """A colour for each class. The last is the background's, which class -1 selects."""
+        colours = surface_colours(self.table.class_names, muted=colouring != "class")
+        return np.vstack([colours, NOTHING]).astype(np.uint8)
+
+    def surface_names(self, surfaces: np.ndarray) -> dict[int, str]:
+        """What a legend calls each of the classes among these points."""
+        present = np.unique(surfaces[surfaces >= 0]).tolist()
+        names = {index: self.table.class_names[index] for index in present}
+        return {
+            i: name if name in SURFACES else f"{name}, in no object" for i, name in names.items()
+        }
 
     def object_colours(self, colouring: Colouring) -> np.ndarray:
         """A colour for each table row. The last is the background's, which row -1 selects."""

@@ -26,7 +26,9 @@ def point_spacing(xyz: np.ndarray) -> float:
 
 def sunlight(xyz: np.ndarray, casts_shadow: np.ndarray, spacing: float) -> np.ndarray:
     """How much of the sky each point sees, from 0 to 1. They lie around the origin, shuffled."""
-    reach = np.percentile(np.linalg.norm(xyz[:30_000], axis=1), 99)
+    if not casts_shadow.any():
+        return np.ones(len(xyz), np.float32)
+    reach = np.percentile(np.linalg.norm(xyz[casts_shadow][:30_000], axis=1), 99)
     cell = max(2.5 * spacing, 2 * reach / _GRID)
     light = np.zeros(len(xyz), np.float32)
     for view, brightness in _SKY:

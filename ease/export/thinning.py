@@ -1,12 +1,12 @@
 """As much of a cloud as a picture or a page can show, gathered in one pass over the file."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ease.core.errors import EaseError
+from ease.export.ceiling import Ceiling, find_ceiling, has_class
 from ease.export.palette import edge_colours
-from ease.export.render import without_ceiling
 from ease.export.segmented import Colouring, Segmented
 from ease.io import Chunk
 
@@ -19,7 +19,9 @@ class Thinned:
 
     xyz: np.ndarray  # float64 [points, 3], in the frame's metres
     rows: np.ndarray  # int32 [points]: the table row, or BACKGROUND
-    below_ceiling: np.ndarray  # bool [points]: all but a ceiling that hides the objects
+    surfaces: np.ndarray  # int32 [points]: the class of a point in no object, or BACKGROUND
+    framed: np.ndarray  # bool [points]: those that a view is fitted to, which is all but noise
+    ceiling: Ceiling
     colours: dict[Colouring, np.ndarray]  # uint8 [points, 3]
     summary: str  # says how much was left out
 
@@ -32,7 +34,8 @@ def point_colours(
         return chunk.rgb
     if colouring == "edge":
         return edge_colours(chunk.field("edge"))
-    return segmented.object_colours(colouring)[rows]
+    of_surface = segmented.surface_colours(colouring)[segmented.surfaces(chunk)]
+    return np.where(rows[:, None] >= 0, segmented.object_colours(colouring)[rows], of_surface)
 
 
 def thin(segmented: Segmented, max_points: int) -> Thinned:
@@ -46,12 +49,21 @@ def thin(segmented: Segmented, max_points: int) -> Thinned:
         keep = np.flatnonzero(lucky & np.isfinite(chunk.xyz).all(axis=1))
         kept = chunk.take(keep)
         colours = [point_colours(segmented, kept, rows[keep], name) for name in colourings]
-        pieces.append([segmented.frame.to_metres(kept.xyz), rows[keep], *colours])
+        labels = rows[keep], segmented.surfaces(kept), *segmented.labels(kept)
+        pieces.append([segmented.frame.to_metres(kept.xyz), *labels, *colours])
     count = sum(len(piece[0]) for piece in pieces)
     if not count:
         raise EaseError(f"{segmented.source.path} has no points to show.")
     order = random.permutation(count)[:max_points]
-    xyz, rows, *colours = (np.concatenate(parts)[order] for parts in zip(*pieces, strict=True))
+    columns = (np.concatenate(parts)[order] for parts in zip(*pieces, strict=True))
+    xyz, rows, surfaces, is_object, classes, *colours = columns
+
+    names = segmented.table.class_names
+    noise = has_class(classes, names, "noise")
+    framed = ~noise | noise.all()
+    ceiling = find_ceiling(xyz, is_object, classes, names, framed)
+    if "ceiling" in (names[index] for index in segmented.wanted_classes):
+        ceiling = replace(ceiling, hides_objects=False)
 
     summary = f"{total:,} points"
     if total > max_points:
@@ -59,7 +71,9 @@ def thin(segmented: Segmented, max_points: int) -> Thinned:
     return Thinned(
         xyz,
         rows,
-        without_ceiling(xyz, rows >= 0),
+        surfaces,
+        framed,
+        ceiling,
         dict(zip(colourings, colours, strict=True)),
         summary,
     )

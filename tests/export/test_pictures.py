@@ -3,14 +3,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
+from scipy.spatial.distance import pdist
 
 from ease.export.figure import compose
-from ease.export.palette import NOTHING, class_colours, instance_colours
+from ease.export.palette import NOTHING, SURFACES, class_colours, instance_colours
 from ease.export.render import OBLIQUE, TOP, render, without_ceiling
 from ease.export.segmented import Segmented
 from ease.export.sunlight import point_spacing, sunlight
 from ease.export.thinning import thin
 from tests.export.pixels import red_blue_and_painted
+from tests.export.surfaces import land, room
 from tests.export.village import ORIGIN, sheet, village, write_raw, write_segmented
 
 RED, BLUE = (255, 0, 30), (0, 60, 255)
@@ -100,3 +102,49 @@ def test_thinning_is_even_and_spares_small_objects(tmp_path):
     assert len(set(sample.rows) - {-1}) == instance.max() + 1
     counts, *_ = np.histogram2d(*sample.xyz[:2000, :2].T, bins=2)
     assert counts == pytest.approx(500, rel=0.2)
+
+
+def test_an_indoor_models_classes_and_surfaces_all_differ():
+    colours = np.vstack([class_colours(np.arange(-1, 35)), *SURFACES.values()]).astype(int)
+    assert pdist(colours).min() > 18
+
+
+def test_surfaces_have_fixed_colours_and_are_no_objects(tmp_path):
+    segmented = Segmented.open(land(tmp_path / "land.ply"))
+    sample = thin(segmented, 100_000)
+    assert segmented.class_counts() == [(0, "building", 1), (1, "tree", 1)]
+    assert segmented.surface_names(sample.surfaces) == {1: "tree, in no object", 2: "ground"}
+    assert not sample.ceiling.points.any()
+    height = (sample.xyz[:, 2] - sample.xyz[:, 2].min()).round()
+    assert (sample.colours["class"][height == 0] == SURFACES["ground"]).all()
+
+    def from_grey(colouring, z):
+        return np.linalg.norm(sample.colours[colouring][height == z].mean(0) - NOTHING)
+
+    assert from_grey("class", 3) > from_grey("class", 20) > from_grey("instance", 20) > 0
+    assert from_grey("instance", 0) < from_grey("class", 0) / 2
+
+    only = thin(Segmented.open(tmp_path / "land.ply", ["ground"]), 100_000)
+    assert set(only.surfaces) == {-1, 2} and set(only.rows) == {-1}
+
+
+def test_noise_does_not_set_the_extent(ease, tmp_path):
+    painted = []
+    for noise in (0, 2000):
+        cloud = land(tmp_path / f"{noise}.ply", noise)
+        ease("export", cloud, "-o", f"{noise}.png", "--colour", "class")
+        with Image.open(f"{noise}.png") as picture:
+            painted.append(red_blue_and_painted(picture.crop((0, 120, picture.width, 810)))[1])
+    assert painted[0].sum() > 10_000
+    assert (painted[0] ^ painted[1]).sum() < 0.02 * painted[0].sum()
+
+
+@pytest.mark.parametrize("classes", [[], ["chair"], ["ceiling"]])
+@pytest.mark.parametrize("ceiling", [(0, 0, 5, 4), (0, 0, 1, 4)])
+@pytest.mark.parametrize("surfaces", [True, False])
+def test_a_ceiling_can_always_be_lifted(tmp_path, classes, ceiling, surfaces):
+    classes = classes if surfaces or classes != ["ceiling"] else ["table"]
+    sample = thin(Segmented.open(room(tmp_path / "room.ply", ceiling, surfaces), classes), 100_000)
+    assert np.array_equal(sample.ceiling.points, sample.xyz[:, 2] > sample.xyz[:, 2].min() + 2)
+    in_the_way = classes != ["ceiling"] and (surfaces or ceiling[2] == 5)
+    assert sample.ceiling.lifted.any() == in_the_way

@@ -40,6 +40,12 @@ class Confusion:
     cells: list[Cell]  # those that are not zero
 
     @property
+    def right_shares(self) -> list[float]:
+        """For each row. They tell of errors even where the matrix is wider than the window."""
+        diagonal = {cell.row: cell.share for cell in self.cells if cell.row == cell.column}
+        return [diagonal.get(row, 0) for row in range(len(self.rows))]
+
+    @property
     def mistakes(self) -> list[Cell]:
         wrong = [cell for cell in self.cells if cell.row != cell.column < len(self.columns)]
         return sorted(wrong, key=lambda cell: -cell.count)[:_MOST_MISTAKES]

@@ -62,6 +62,9 @@ def test_every_figure_says_what_the_model_did(ease, report, puppet):
     assert texts(page, ".strip span") == [ONE, "no object found"]
     assert (texts(page, "#best h3"), texts(page, "#worst h3")) == ([BEST], ["bad"])
     assert page.locator("#best img").count() == 5
+    assert texts(page, "#worst h4") == ["By class", "By instance"]
+    assert texts(page, "#worst h4:has(+ .legend)") == ["By class"]
+    assert texts(page, ".shares span") == ["33%", "50%"]
     assert not page.locator("script, h3 i, th b").count()
 
     scenes = [dataset.load(entry) for entry in dataset.scenes("val")]
@@ -98,6 +101,18 @@ def test_each_fold_is_scored_and_drawn_by_its_own_model(report, puppet):
     assert texts(page, "#features small") == ["7 queries"] * 2
     assert texts(page, "#worst .key") == ["a", "b", "background"]
     assert "mWCov" in texts(page, "dt")
+
+
+def test_a_narrow_window_shows_the_whole_confusion_matrix(report, puppet):
+    classes = tuple(f"a long name {index}" for index in range(33))
+    things = [Thing(index, MISSED if index % 5 else 32 - index) for index in range(33)]
+    write_dataset(classes, {"all": things})
+    write_model("a.safetensors", classes)
+    page = report(*MODEL)
+    page.set_viewport_size({"width": 390, "height": 700})
+    matrix = page.locator(".confusion .scroll")
+    assert matrix.evaluate("box => box.scrollWidth <= box.clientWidth")
+    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
 
 
 def test_198_classes(report, puppet):
