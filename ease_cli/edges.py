@@ -33,6 +33,7 @@ def edges(
     background: labels.Background = None,
     unscored: labels.Unscored = None,
     ids_per_class: labels.IdsPerClass = False,
+    overwrite: options.Overwrite = False,
     up: options.Up = "auto",
     units: options.Units = None,
     device: options.Device = "auto",
@@ -56,17 +57,20 @@ def edges(
         raise EaseError(
             "Give CLOUD -o OUT with either --instance-field or --model, or only --dataset NAME."
         )
-    if model:
-        with quick_imports():
-            from ease.model.file import load_model
-            from ease.predict.edge_maps.predicted import write_predicted_edges
+    from ease.predict.edge_maps.output import claim_edge_map
 
-        edge = write_predicted_edges(cloud, out, load_model(model, device), up, units, progress)
-    else:
-        from ease.predict.edge_maps.pseudo import write_pseudo_edges
+    with claim_edge_map(cloud, out, overwrite, progress):
+        if model:
+            with quick_imports():
+                from ease.model.file import load_model
+                from ease.predict.edge_maps.predicted import write_predicted_edges
 
-        fields = labels.label_fields(
-            instance_field, class_field, background, unscored, ids_per_class
-        )
-        edge = write_pseudo_edges(cloud, out, fields, rule, up, units, progress)
+            edge = write_predicted_edges(cloud, out, load_model(model, device), up, units, progress)
+        else:
+            from ease.predict.edge_maps.pseudo import write_pseudo_edges
+
+            fields = labels.label_fields(
+                instance_field, class_field, background, unscored, ids_per_class
+            )
+            edge = write_pseudo_edges(cloud, out, fields, rule, up, units, progress)
     results.print(f"{out}: {(edge > 0.5).sum():,} of {len(edge):,} points are edges.")

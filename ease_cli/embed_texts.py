@@ -7,7 +7,7 @@ import typer
 
 from ease.core.errors import EaseError
 from ease_cli.console import TerminalProgress, results
-from ease_cli.options import DEFAULT_DATA, Data
+from ease_cli.options import DEFAULT_DATA, Data, Overwrite
 
 EXAMPLE = 'Example: ease embed-texts --dataset plots --template "an aerial scan of a {}"'
 
@@ -27,10 +27,12 @@ def embed_texts(
     template: Annotated[
         list[str] | None, typer.Option(help="A prompt with {} for the text. Several are averaged.")
     ] = None,
+    overwrite: Overwrite = False,
     data: Data = DEFAULT_DATA,
 ) -> None:
     """Turn class names into CLIP vectors for the semantic prior."""
     from ease.datasets.store import Dataset
+    from ease.io.claims import claim_output
     from ease.text.clip import TextEncoder
     from ease.text.vectors import DATASET_FILE, NO_INSTANCE, embed_to_file
 
@@ -41,5 +43,6 @@ def embed_texts(
     elif dataset or not texts or not out:
         raise EaseError("Give either --dataset NAME, or some texts and -o OUT.")
     encoder = TextEncoder(clip_model, weights, tuple(template or ["{}"]))
-    count, width = embed_to_file(texts, out, encoder, TerminalProgress()).shape
+    with claim_output(out, overwrite):
+        count, width = embed_to_file(texts, out, encoder, TerminalProgress()).shape
     results.print(f"Wrote {count} vectors of width {width} to {out}")

@@ -1,3 +1,4 @@
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -6,7 +7,7 @@ from rich.table import Table
 
 from ease.core.errors import EaseError
 from ease_cli.console import TerminalProgress, results
-from ease_cli.options import DEFAULT_DATA, Data, Device
+from ease_cli.options import DEFAULT_DATA, Data, Device, Overwrite
 from ease_cli.startup import quick_imports
 
 if TYPE_CHECKING:
@@ -39,6 +40,7 @@ def evaluate(
     compare: Annotated[
         str | None, typer.Option(metavar="MODEL", help="A second model, for the report.")
     ] = None,
+    overwrite: Overwrite = False,
     data: Data = DEFAULT_DATA,
     device: Device = "auto",
 ) -> None:
@@ -53,26 +55,30 @@ def evaluate(
         from ease.datasets.store import Dataset
         from ease.evaluation import scoring as evaluation
         from ease.evaluation.scores_file import check_scores_path, write_scores
+        from ease.io.claims import claim_output
         from ease.metrics.published import CAVEATS, PUBLISHED
 
     chosen = int(fold) if fold and fold.isdecimal() else fold
     opened, progress = Dataset.open(data, dataset), TerminalProgress()
     if json:
         check_scores_path(json, opened)
-    if report:
-        from ease.evaluation.report.write import write_report
+    with ExitStack() as claims:
+        for out in filter(None, (json, report)) if is_first_process() else ():
+            claims.enter_context(claim_output(out, overwrite))
+        if report:
+            from ease.evaluation.report.write import write_report
 
-        models = [model, compare] if compare else [model]
-        summary = write_report(report, opened, chosen, models, device, progress)
-    else:
-        summary = evaluation.evaluate(opened, chosen, model, device, progress)
-    if not is_first_process():
-        return
-    _show(summary, PUBLISHED.get((dataset, chosen), {}))
-    if dataset in CAVEATS:
-        results.print(CAVEATS[dataset])
-    if json:
-        write_scores(json, summary)
+            models = [model, compare] if compare else [model]
+            summary = write_report(report, opened, chosen, models, device, progress)
+        else:
+            summary = evaluation.evaluate(opened, chosen, model, device, progress)
+        if not is_first_process():
+            return
+        _show(summary, PUBLISHED.get((dataset, chosen), {}))
+        if dataset in CAVEATS:
+            results.print(CAVEATS[dataset])
+        if json:
+            write_scores(json, summary)
     if report:
         results.print(f"Report: {report}")
 

@@ -8,7 +8,7 @@ import typer
 
 from ease.core.errors import EaseError
 from ease_cli.console import TerminalProgress, results
-from ease_cli.options import DEFAULT_DATA, Data, Device
+from ease_cli.options import DEFAULT_DATA, Data, Device, Overwrite
 from ease_cli.startup import quick_imports
 
 EXAMPLE = "Example: ease export out.laz -o trees.gpkg --class tree --min-score 0.5"
@@ -61,6 +61,7 @@ def export(
     model: Annotated[
         str | None, typer.Option(help="With --dataset: a model file. Default: the dataset's run.")
     ] = None,
+    overwrite: Overwrite = False,
     data: Data = DEFAULT_DATA,
     device: Device = "auto",
 ) -> None:
@@ -71,8 +72,10 @@ def export(
         with quick_imports():
             from ease.datasets.store import Dataset
             from ease.evaluation.submission import submit
+            from ease.io.claims import claim_output
 
-        scenes = submit(Dataset.open(data, dataset), out, model, device, TerminalProgress())
+        with claim_output(out, overwrite):
+            scenes = submit(Dataset.open(data, dataset), out, model, device, TerminalProgress())
         results.print(f"Wrote {out} ({scenes} test scene{'s' * (scenes != 1)}).")
         return
     if dataset or model or not segmented:
@@ -80,15 +83,22 @@ def export(
     with quick_imports():
         from ease.export import formats
         from ease.export.segmented import objects_in_words
+        from ease.io.claims import claim_output, dropping_stale_table
 
-    count = formats.export(
-        segmented,
-        out,
-        classes=classes or (),
-        min_score=min_score,
-        colouring=colour.value if colour else None,
-        crs=crs,
-        max_points=max_points,
-        progress=TerminalProgress(),
-    )
+    progress = TerminalProgress()
+    with (
+        claim_output(out, overwrite, source=segmented),
+        dropping_stale_table(out, segmented, overwrite, progress),
+    ):
+        count = formats.export(
+            segmented,
+            out,
+            classes=classes or (),
+            min_score=min_score,
+            colouring=colour.value if colour else None,
+            crs=crs,
+            max_points=max_points,
+            reuse_folder=overwrite,
+            progress=progress,
+        )
     results.print(f"Wrote {out} ({objects_in_words(count)}).")

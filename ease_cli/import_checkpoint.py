@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from ease_cli.console import TerminalProgress, results
-from ease_cli.options import DEFAULT_DATA, Data
+from ease_cli.options import DEFAULT_DATA, Data, Overwrite
 
 EXAMPLE = "Example: ease import area5_from_scratch.ckpt -o offices.safetensors"
 
@@ -37,13 +37,17 @@ def import_checkpoint(
     voxel_size: Annotated[
         float | None, typer.Option(help="Mask3D: in metres. Default: what it was trained with.")
     ] = None,
+    overwrite: Overwrite = False,
     data: Data = DEFAULT_DATA,
 ) -> None:
     """Convert a published checkpoint into a model for predict, eval and train --init."""
     from ease.importers import convert as importers
+    from ease.io.claims import claim_output
+    from ease.io.marks import is_model
 
     given = importers.Preprocessing(data, fold, colour_mean, colour_deviation, voxel_size)
-    model = importers.import_checkpoint(checkpoint, out, given, TerminalProgress())
+    with claim_output(out, overwrite, source=checkpoint, recogniser=is_model):
+        model = importers.import_checkpoint(checkpoint, out, given, TerminalProgress())
     reads = model.settings.input
     results.print(
         f"Wrote {out}: {len(model.class_names)} classes, voxels of {reads.voxel_size:g} m, "

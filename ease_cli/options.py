@@ -15,3 +15,6 @@ Units = Annotated[
     typer.Option(help="m, cm, mm, ft or us-ft. By default the CRS decides, or else it is metres."),
 ]
 WorkerCount = Annotated[int | None, typer.Option(min=1, help="Processes; by default one per core.")]
+Overwrite = Annotated[
+    bool, typer.Option("--overwrite", help="Replace a file even if ease did not write it.")
+]

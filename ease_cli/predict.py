@@ -36,6 +36,7 @@ def predict(
     table: Annotated[
         bool, typer.Option("--table", help="Also write a .csv with one row for each object.")
     ] = False,
+    overwrite: options.Overwrite = False,
     up: options.Up = "auto",
     units: options.Units = None,
     device: options.Device = "auto",
@@ -46,7 +47,7 @@ def predict(
         from ease.predict.files.job import Options
 
     written, failures = [], 0
-    settings = Options(model, table, up, units, device)
+    settings = Options(model, table, up, units, device, overwrite)
     with _tidy_termination():
         for outcome in predict_files(clouds, out, settings, TerminalProgress()):
             if isinstance(outcome, EaseError):
@@ -66,6 +67,7 @@ def predict(
 def _describe(result: "FileResult") -> str:
     total = sum(result.objects.values())
     found = f"{total:,} object{'s' * (total != 1)} in {result.points:,} points"
+    found += "" if result.has_colour else " without colour"
     classes = ", ".join(f"{count:,} {name}" for name, count in result.objects.items())
     detail = classes or "If you expected some, check --model, --up and --units."
     return f"{result.out}: {found}, {result.seconds:.1f} s\n  {detail}"

@@ -1,31 +1,69 @@
 """Whole-or-nothing outputs, users' text files, and noticing that files changed."""
 
+import errno
 import hashlib
 import os
 import secrets
+import shutil
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from ease.core.errors import EaseError
 
+PARTIAL_PREFIX, LOCK_PREFIX = ".partial-", ".lock-"
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+def hidden_path(path: Path, prefix: str) -> Path:
+    """A short name that belongs to `path`: beside a file, or inside a folder."""
+    if path.is_dir():
+        return path / f"{prefix}folder"
+    return path.with_name(prefix + hashlib.sha256(os.fsencode(path.name)).hexdigest()[:12])
+
+
+def partial_path(path: Path) -> Path:
+    """A new name under which to write what will become `path`."""
+    stem = hidden_path(path, PARTIAL_PREFIX)
+    return stem.with_name(f"{stem.name}-{secrets.token_hex(4)}{path.suffix}")
+
 
 @contextmanager
 def atomic_path(path: Path) -> Iterator[Path]:
-    """Yield a temporary path beside `path`, which replaces `path` if the block succeeds."""
+    """Yield a temporary path beside `path`, which replaces `path` if the block succeeds.
+
+    The new file is on the disk before it gets the name, and it has the old one's mode.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
-    temporary = path.with_name(f".partial-{secrets.token_hex(4)}{path.suffix}")
+    temporary = partial_path(path)
     try:
+        if path.is_file():
+            temporary.touch(0o600)  # the old file may be private
         yield temporary
+        with temporary.open("r+b") as stream:
+            os.fsync(stream.fileno())
+        with suppress(OSError):  # there is no old file, or the file system has no modes
+            shutil.copymode(path, temporary)
         temporary.replace(path)
+    except OSError as error:
+        if error.errno in _NO_ROOM:
+            error.filename = str(path)
+        raise
     finally:
         temporary.unlink(missing_ok=True)
 
 
-def remove_partial_files(folder: Path) -> None:
+def remove_partial_files(folder: Path, prefix: str = PARTIAL_PREFIX) -> None:
     """Clear what a killed process left in a folder that nothing else writes to."""
-    for path in folder.glob(".partial-*"):
-        path.unlink()
+    for path in folder.glob(f"{prefix}*"):
+        if path.is_dir():
+            shutil.rmtree(path)
+        else:
+            path.unlink()
+
+
+def is_same_file(first: Path, second: Path) -> bool:
+    return first.exists() and second.exists() and first.samefile(second)
 
 
 def write_bytes(path: Path, content: bytes) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ease.core.errors import EaseError
-from ease.core.files import write_bytes
+from ease.core.files import is_same_file, write_bytes
 from ease.core.progress import SILENT, Progress
 from ease.export.clouds import write_object_clouds, write_painted
 from ease.export.segmented import Colouring, Segmented
@@ -29,6 +29,7 @@ def export(
     colouring: Colouring | None = None,
     crs: str | None = None,
     max_points: int | None = None,
+    reuse_folder: bool = False,
     progress: Progress = SILENT,
 ) -> int:
     """Write `out` and return the number of objects in it. With no extension, `out` is a folder."""
@@ -42,7 +43,7 @@ def export(
     ):
         if value is not None and kind not in kinds:
             raise EaseError(f"{option} applies only to {', '.join(kinds)}; leave it out.")
-    if out.exists() and path.exists() and out.samefile(path):
+    if is_same_file(out, path):
         raise EaseError(f"Painting {path} in place would lose its colours; choose another name.")
 
     segmented = Segmented.open(path, classes, min_score, progress)
@@ -51,7 +52,10 @@ def export(
     if colouring and colouring not in segmented.colourings:
         choices = " or ".join(segmented.colourings)
         raise EaseError(f"{path} has nothing for --colour {colouring}; use {choices}.")
-    _write(segmented, out, kind, colouring, crs, max_points or MAX_POINTS)
+    if kind == _FOLDER:
+        write_object_clouds(segmented, out, reuse_folder)
+    else:
+        _write(segmented, out, kind, colouring, crs, max_points or MAX_POINTS)
     return len(segmented.table)
 
 
@@ -80,8 +84,6 @@ def _write(
         segmented.table.write_csv(out)
     elif kind == ".json":
         _write_json(segmented, out)
-    elif kind == _FOLDER:
-        write_object_clouds(segmented, out)
     else:
         write_painted(segmented, out, colouring)
 

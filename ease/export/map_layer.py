@@ -1,6 +1,7 @@
 """Footprints as a GeoPackage in the cloud's CRS, or as GeoJSON in WGS 84."""
 
 import warnings
+from io import BytesIO
 from pathlib import Path
 
 import numpy as np
@@ -10,11 +11,11 @@ import pyproj
 import shapely
 
 from ease.core.errors import EaseError
-from ease.core.files import atomic_path
+from ease.core.files import write_bytes
 from ease.export.footprints import find_footprints
 from ease.export.segmented import Segmented
+from ease.io.marks import MAP_LAYER
 
-_LAYER = "objects"
 _FORMATS: dict[str, dict] = {
     # Version 1.2 opens without a warning in older GDAL and QGIS.
     ".gpkg": {"driver": "GPKG", "dataset_options": {"VERSION": "1.2"}},
@@ -42,19 +43,21 @@ def write_map_layer(segmented: Segmented, out: Path, crs_name: str | None) -> No
         "height_m": (table.top - table.bottom).astype(float).round(4),
     }
     placed = shapely.transform(footprints, lambda xy: _to_file(segmented, xy))
-    with atomic_path(out) as temporary, warnings.catch_warnings():
+    encoded = BytesIO()  # GDAL does not report every failed write to a file
+    with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "'crs' was not provided")
         pyogrio.raw.write(
-            temporary,
+            encoded,
             shapely.to_wkb(shapely.orient_polygons(placed)),
             list(fields.values()),
             list(fields),
-            layer=_LAYER,
+            layer=MAP_LAYER,
             geometry_type="MultiPolygon",
             promote_to_multi=True,
             crs=crs and crs.to_2d().to_wkt(),
             **_FORMATS[suffix],
         )
+    write_bytes(out, encoded.getvalue())
 
 
 def _to_file(segmented: Segmented, xy: np.ndarray) -> np.ndarray:
@@ -102,5 +105,5 @@ def _check_no_other_layers(out: Path) -> None:
         layers = {name for name, _ in pyogrio.list_layers(out)}
     except pyogrio.errors.DataSourceError:
         return
-    if others := sorted(layers - {_LAYER}):
+    if others := sorted(layers - {MAP_LAYER}):
         raise EaseError(f"{out} holds other layers ({', '.join(others)}); choose another name.")

@@ -1,70 +1,40 @@
-"""Convex hulls and smallest rectangles of many groups of points at once."""
+"""shapely's convex hulls and smallest rectangles, for many groups of points at once."""
 
 import numpy as np
+import shapely
 
 from ease.geometry.runs import run_starts
 
 
-def convex_hulls(group: np.ndarray, x: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """Rows of each group's corners, anticlockwise, group after group. `group` is sorted."""
-    if not len(group):
-        return np.empty(0, np.intp)
-    rows = np.flatnonzero(~_surely_inside(group, x, y))
-    rows = rows[np.lexsort((y[rows], x[rows], group[rows]))]
-    repeated = (np.diff(group[rows]) == 0) & (np.diff(x[rows]) == 0) & (np.diff(y[rows]) == 0)
-    rows = rows[np.append(True, ~repeated)]
-    lower, upper = (_left_turns(order, group, x, y) for order in (rows, rows[::-1]))
-    corners = np.concatenate([lower, upper[1:-1][group[upper[:-2]] == group[upper[2:]]]])
-    return corners[np.argsort(group[corners], kind="stable")]
+def convex_hulls(xy: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    """A geometry for each run of `xy` [n, 2]: a polygon, or a line or point if it has no area."""
+    # A line is far cheaper to make than its points, but needs two: each first point is doubled.
+    doubled = np.insert(xy, starts, xy[starts], axis=0)
+    group = np.arange(len(starts)).repeat(np.diff(starts, append=len(xy)) + 1)
+    return shapely.convex_hull(shapely.linestrings(doubled, indices=group))
 
 
-def _surely_inside(group: np.ndarray, x: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """Points with one of their group's four diagonal extremes in each quadrant around them."""
-    starts = run_starts(group)
-    sizes = np.diff(starts, append=len(group))
-    inside = np.ones(len(group), bool)
-    for u, v in ((x, y), (-x, y), (x, -y), (-x, -y)):
-        reach = u + v
-        best = np.flatnonzero(reach == np.maximum.reduceat(reach, starts).repeat(sizes))
-        best = best[np.searchsorted(best, starts)]
-        inside &= (u < u[best].repeat(sizes)) & (v < v[best].repeat(sizes))
-    return inside
+def merge_hulls(hulls: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    """The hull of each run of hulls."""
+    xy, owner = shapely.get_coordinates(hulls, return_index=True)
+    return convex_hulls(xy, np.searchsorted(owner, starts))
 
 
-def _left_turns(rows: np.ndarray, group: np.ndarray, x: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """Drop points from each group's chain until it turns left at every one."""
-    while True:
-        ids, dx, dy = group[rows], np.diff(x[rows]), np.diff(y[rows])
-        dents = (ids[:-2] == ids[2:]) & (dx[:-1] * dy[1:] <= dy[:-1] * dx[1:])
-        if not dents.any():
-            return rows
-        rows = rows[np.concatenate([[True], ~dents, [True]])]
+def hull_corners(hulls: np.ndarray) -> list[np.ndarray]:
+    """[corners, 2] for each hull, anticlockwise."""
+    xy, owner = shapely.get_coordinates(shapely.orient_polygons(hulls), return_index=True)
+    outlines = np.split(xy, run_starts(owner))[1:]
+    return [outline[:-1] if len(outline) > 2 else outline for outline in outlines]
 
 
-def smallest_rectangles(
-    corners: np.ndarray, starts: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Centre, (length, width) and the length's angle in [-pi/2, pi/2) around each convex hull."""
-    sizes = np.diff(starts, append=len(corners))
-    points = corners[:, 0] + 1j * corners[:, 1]
-    centre, extent = np.zeros((2, len(starts)), complex)
-    angle = np.zeros(len(starts))
-    for size in np.unique(sizes).tolist():
-        alike = np.flatnonzero(sizes == size)
-        for batch in np.array_split(alike, min(len(alike), 1 + len(alike) * size**2 // 1_000_000)):
-            hulls = points[starts[batch, None] + np.arange(size)]
-            # The smallest rectangle has a side along one of the hull's edges.
-            edges = np.angle(np.roll(hulls, -1, axis=1) - hulls)
-            turned = hulls[:, None, :] * np.exp(-1j * edges)[:, :, None]
-            low = turned.real.min(axis=2) + 1j * turned.imag.min(axis=2)
-            span = turned.real.max(axis=2) + 1j * turned.imag.max(axis=2) - low
-            best = np.arange(len(batch)), (span.real * span.imag).argmin(axis=1)
-            angle[batch], extent[batch] = edges[best], span[best]
-            centre[batch] = (low[best] + span[best] / 2) * np.exp(1j * edges[best])
-    angle += np.where(extent.imag > extent.real, np.pi / 2, 0)
-    size = np.sort(np.column_stack([extent.real, extent.imag]))[:, ::-1]
-    return (
-        np.column_stack([centre.real, centre.imag]),
-        size,
-        (angle + np.pi / 2) % np.pi - np.pi / 2,
-    )
+def smallest_rectangles(hulls: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Centre [n, 2], length and width [n, 2], and the length's angle in [-90, 90) degrees."""
+    xy, owner = shapely.get_coordinates(shapely.oriented_envelope(hulls), return_index=True)
+    starts, sizes = run_starts(owner), np.bincount(owner)
+    # Three corners in a row, as complex numbers. A line or a point repeats its last.
+    corners = (xy @ [1, 1j])[starts[:, None] + np.minimum(np.arange(3), sizes[:, None] - 1)]
+    sides = np.diff(corners)
+    sides = np.take_along_axis(sides, np.argsort(-np.abs(sides), kind="stable"), axis=1)
+    centre = (corners[:, 0] + corners[:, 2]) / 2
+    angle = np.angle(sides[:, 0], deg=True).round(6)  # so that noise cannot turn -90 into 89.99
+    return np.column_stack([centre.real, centre.imag]), np.abs(sides), (angle + 90) % 180 - 90

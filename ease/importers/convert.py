@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from ease.core.errors import EaseError
+from ease.core.files import is_same_file
 from ease.core.progress import SILENT, Progress
 from ease.importers import authors, mask3d
 from ease.importers.mask3d import Preprocessing
@@ -13,7 +14,7 @@ from ease.model.file import Model, save_model
 def import_checkpoint(
     checkpoint: Path, out: Path, given: Preprocessing, progress: Progress = SILENT
 ) -> Model:
-    if out.is_dir() or (out.exists() and checkpoint.exists() and out.samefile(checkpoint)):
+    if out.is_dir() or is_same_file(out, checkpoint):
         raise EaseError(f"{out} cannot be replaced; name a new file, such as model.safetensors.")
     file = TorchFile(checkpoint)
     content = file.content if isinstance(file.content, dict) else {}

@@ -8,8 +8,10 @@ from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
+from msgspec.structs import replace as restamp
 
 from ease.core.progress import Progress
+from ease.io.edits import EDITED, Checksum
 from ease.io.source import RGB, SPLAT_COLOURS, Chunk, CloudFile, free_name
 from ease.io.stamp import Stamp
 
@@ -20,6 +22,8 @@ CLASSIFICATION = "classification"
 class Changes:
     source: CloudFile
     fields: dict[str, np.dtype]
+    own_columns: dict[str, str]  # the source's, less edited ones that become the user's
+    edited: frozenset[str]  # our fields in the copy that carry on a user's edits
     stamp: Stamp
     recolour: bool
     classify: bool
@@ -34,13 +38,13 @@ class Changes:
     ) -> dict[str, str]:
         """The name of each column that is copied: its wish, unless something else has that name."""
         source = self.source
-        replaced = {column for field, column in source.own_columns.items() if field in self.fields}
+        replaced = {column for field, column in self.own_columns.items() if field in self.fields}
         if self.recolour and source.colour_columns != SPLAT_COLOURS:
             replaced.update(source.colour_columns)
         if self.classify:
             fields = source.field_of_column
             replaced.update([c for c in fields if fields[c].lower() == CLASSIFICATION][:1])
-        own = set(source.own_columns.values()) - replaced
+        own = set(self.own_columns.values()) - replaced
         names: dict[str, str] = {}
         for column, wish in wishes.items():
             if column in replaced:
@@ -61,6 +65,7 @@ class Writer(ABC):
         self.changes = changes
         self.stream = stream
         self.written = 0
+        self.checksums = {field: Checksum() for field in changes.stamp.fields}
 
     def write(
         self,
@@ -74,13 +79,24 @@ class Writer(ABC):
             raise ValueError("pass rgb if, and only if, the writer recolours")
         if (classification is not None) != self.changes.classify:
             raise ValueError("pass classification if, and only if, the writer classifies")
-        added = {name: (fields or {})[name] for name in self.changes.fields}
+        added = {
+            name: np.asarray((fields or {})[name], dtype)
+            for name, dtype in self.changes.fields.items()
+        }
+        for field, checksum in self.checksums.items():
+            checksum.add(added[field] if field in added else chunk.field(field))
         if classification is not None:
             added[CLASSIFICATION] = classification.astype(np.uint8)
         colours = {} if rgb is None else dict(zip(RGB, rgb.T, strict=True))
         if len(chunk):
             self.write_rows(chunk, added, colours)
         self.written += len(chunk)
+
+    def stamped(self, stamp: Stamp) -> Stamp:
+        """With the checksums so far. Its length never changes, so a header can be filled in."""
+        edited = self.changes.edited
+        checksums = (EDITED if f in edited else str(self.checksums[f]) for f in stamp.fields)
+        return restamp(stamp, checksums=tuple(checksums))
 
     @abstractmethod
     def write_rows(

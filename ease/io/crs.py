@@ -21,6 +21,14 @@ def parse_wkt(text: str) -> CRS | None:
         return None
 
 
+def las_wkt(crs: CRS) -> str:
+    """WKT1, which LAS 1.4 requires, unless only WKT2 can describe this system."""
+    try:
+        return crs.to_wkt("WKT1_GDAL")
+    except CRSError:
+        return crs.to_wkt()
+
+
 def _from_code(code: int | None) -> CRS | None:
     try:
         return CRS.from_epsg(code) if code else None

@@ -11,12 +11,13 @@ import laspy
 import lazrs
 import numpy as np
 from laspy.extradims import get_id_for_extra_dim_type
-from laspy.vlrs.known import ExtraBytesStruct
+from laspy.vlrs.known import ExtraBytesStruct, WktCoordinateSystemVlr
 from laspy.vlrs.vlrlist import VLRList
 from msgspec.structs import replace as restamp
 
 from ease.core.errors import EaseError
 from ease.io.changes import CLASSIFICATION, Changes, Writer, copy_span
+from ease.io.crs import las_wkt
 from ease.io.las import COMPRESSION, EXTRA_BYTES, STAMP, UNDESCRIBED, LasFile
 from ease.io.las_layout import Record, extra_name
 from ease.io.ply import PlyFile
@@ -47,7 +48,7 @@ class _LasWriter(Writer):
     ) -> dict[str, str]:
         """The extra field for each copied column. Ours are spelled as this version does."""
         changes = self.changes
-        own = {column: extra_name(field) for field, column in changes.source.own_columns.items()}
+        own = {column: extra_name(field) for field, column in changes.own_columns.items()}
         added = [*changes.fields, *map(extra_name, changes.fields)]
         return changes.survivors(wishes | own, [*added, *point_format.dimension_names], NAME_BYTES)
 
@@ -75,17 +76,19 @@ class _LasWriter(Writer):
             raise EaseError(f"{self.changes.source.path} has too many fields for LAS; write .ply.")
         if descriptions:
             vlrs.append(laspy.VLR(*EXTRA_BYTES, "Extra Bytes Record", descriptions))
-        if (stamp := restamp(self.changes.stamp, crs=None)) != BLANK:
-            text = stamp.encode()
-            parts = (text[start : start + VLR_BYTES] for start in range(0, len(text), VLR_BYTES))
-            vlrs += [laspy.VLR(*STAMP, "Added fields and class names", part) for part in parts]
-        header.vlrs[:] = vlrs
+        header.vlrs[:] = vlrs + self._stamp_vlrs()
         self.compress = Path(self.stream.name).suffix.lower() == ".laz"
         # A buffered stream raises Ctrl-C inside lazrs, which would take it for a failed write.
         stream = self.stream.raw if self.compress else self.stream
         self.writer = laspy.LasWriter(
             stream, header, self.compress, closefd=False, encoding_errors="ignore"
         )
+
+    def _stamp_vlrs(self) -> list[laspy.VLR]:
+        stamp = self.stamped(restamp(self.changes.stamp, crs=None))
+        text = b"" if stamp == BLANK else stamp.encode()
+        parts = (text[start : start + VLR_BYTES] for start in range(0, len(text), VLR_BYTES))
+        return [laspy.VLR(*STAMP, "Added fields and class names", part) for part in parts]
 
     def new_records(self, count: int, colours: dict[str, np.ndarray]) -> laspy.PackedPointRecord:
         records = np.zeros(count, self.dtype)
@@ -106,6 +109,9 @@ class _LasWriter(Writer):
             raise _write_failure(error) from None
 
     def close(self, evlrs: VLRList | None = None) -> None:
+        written = (vlr for vlr in self.writer.header.vlrs if (vlr.user_id, vlr.record_id) == STAMP)
+        for vlr, final in zip(written, self._stamp_vlrs(), strict=True):
+            vlr.record_data = final.record_data  # laspy writes the header again on closing
         try:
             self.writer.write_evlrs(evlrs or VLRList())
             self.writer.close()
@@ -217,7 +223,7 @@ class LasFromPly(_LasWriter):
         types = {c: np.dtype("f4") if t == "f2" else t for c, t in source.columns.items()}
         extras = {name: _describe(name, types[column]) for column, name in self.extras.items()}
         if source.stated_crs is not None:
-            header.add_crs(source.stated_crs)
+            header.vlrs.append(WktCoordinateSystemVlr(las_wkt(source.stated_crs)))
         lost = [e.name for e in source.header.elements if e.count and e is not source.points]
         lost += [item.name for item in source.points.properties if item.length_dtype is not None]
         if lost and not changes.subset:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from functools import cached_property
-from io import BytesIO
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
@@ -16,7 +15,9 @@ from ease.io.source import CHUNK_POINTS, SCALAR_PREFIX, TRUNCATED, CloudFile, na
 if TYPE_CHECKING:
     from pyproj import CRS
 
-RAW_ROW = "raw row"  # the bytes of a row whose length varies; no property has a space in its name
+# What a record holds of a row whose length varies. No property has a space in its name.
+RAW_ROW = "raw row"  # text: its bytes
+ROW_SPAN = "row span"  # binary: where it starts and ends in the file
 
 
 def _axes(element: Element) -> list[str]:
@@ -38,7 +39,6 @@ class PlyFile(CloudFile):
         self.axes = _axes(self.points)
         self.count = self.points.count
         self.stamp = self.header.stamp
-        self.keeps_raw_rows = self.header.is_text or self.points.has_lists
         # Text often has more digits than the float that its header declares.
         self.value_types = {
             item.name: np.dtype("f8")
@@ -48,7 +48,7 @@ class PlyFile(CloudFile):
         }
         self.columns = {n: dtype for n, dtype in self.value_types.items() if n not in self.axes}
         stored = self.offsets[self.position + 1] - self.offsets[self.position]
-        self.decoded_bytes = stored * (3 if self.keeps_raw_rows else 1)
+        self.decoded_bytes = stored * (3 if self.header.is_text or self.points.has_lists else 1)
 
     def spell(self, field: str) -> str:
         return SCALAR_PREFIX + field
@@ -75,43 +75,47 @@ class PlyFile(CloudFile):
             return read_triangles(stream, self.header, self.offsets, self.count)
 
     def cells(self, row: bytes) -> list[bytes]:
-        """A raw row, split by property."""
-        if not self.header.is_text:
-            return ply_rows.read_cells(BytesIO(row), self.points)
+        """A row of text, split by property."""
         return ply_rows.split_text(row, self.points) if self.points.has_lists else row.split()
 
     def read_records(self, geometry_only: bool) -> Iterator[np.ndarray]:
         with self.path.open("rb") as stream:
             stream.seek(self.offsets[self.position])
-            if self.keeps_raw_rows:
-                yield from map(self._parse, self._raw_rows(stream))
+            if self.header.is_text:
+                yield from map(self._parse, ply_rows.text_rows(stream, self.count))
                 return
             step = min(CHUNK_POINTS, (64 << 20) // self.points.dtype.itemsize)
             for start in range(0, self.count, step):
                 wanted = min(step, self.count - start)
-                if len(records := np.fromfile(stream, self.points.dtype, wanted)) < wanted:
+                if self.points.has_lists:
+                    records = self._read_with_lists(stream, wanted)
+                elif len(records := np.fromfile(stream, self.points.dtype, wanted)) < wanted:
                     raise EaseError(TRUNCATED)
                 yield records
 
-    def _raw_rows(self, stream: BinaryIO) -> Iterator[list[bytes]]:
-        if self.header.is_text:
-            yield from ply_rows.text_rows(stream, self.count)
-            return
-        for start in range(0, self.count, ply_rows.BLOCK_ROWS):
-            count = min(ply_rows.BLOCK_ROWS, self.count - start)
-            yield [b"".join(ply_rows.read_cells(stream, self.points)) for _ in range(count)]
+    def _read_with_lists(self, stream: BinaryIO, count: int) -> np.ndarray:
+        from ease.io.ply_lists import find_rows  # numba is slow to import
+
+        bounds = find_rows(stream, self.points, count)
+        spans = np.column_stack([bounds[:-1], bounds[1:]])
+        scalars = [item.length_dtype is None for item in self.points.properties]
+        rows = self.rebuild_rows(spans, scalars, spans.view(np.uint8))
+        return rows.view([*self.points.dtype.descr, (ROW_SPAN, np.int64, 2)])
+
+    def rebuild_rows(self, spans: np.ndarray, kept: list[bool], tails: np.ndarray) -> np.ndarray:
+        """The bytes of binary rows with lists: their `kept` properties, and then `tails`."""
+        from ease.io.ply_lists import rebuild_rows
+
+        with self.path.open("rb") as stream:
+            return rebuild_rows(stream, self.points, spans, kept, tails)
 
     def _without_lists(self, row: bytes) -> bytes:
         pairs = zip(self.points.properties, self.cells(row), strict=True)
-        gap = b" " if self.header.is_text else b""
-        return gap.join(cell for item, cell in pairs if item.length_dtype is None)
+        return b" ".join(cell for item, cell in pairs if item.length_dtype is None)
 
     def _parse(self, rows: list[bytes]) -> np.ndarray:
         plain = list(map(self._without_lists, rows)) if self.points.has_lists else rows
-        if self.header.is_text:
-            values = self._parse_text(plain)
-        else:
-            values = np.frombuffer(b"".join(plain), self.points.dtype)
+        values = self._parse_text(plain)
         records = np.empty(len(rows), [*self.value_types.items(), (RAW_ROW, object)])
         records[RAW_ROW] = rows
         for name, dtype in self.value_types.items():

@@ -128,5 +128,6 @@ def _skip_binary(stream: BinaryIO, element: Element) -> None:
     for start in range(0, element.count, BLOCK_ROWS):
         count = min(BLOCK_ROWS, element.count - start)
         if read_uniform(stream, element, count) is None:
-            for _ in range(count):
-                read_cells(stream, element)
+            from ease.io.ply_lists import find_rows  # numba is slow to import
+
+            find_rows(stream, element, count)

@@ -9,9 +9,14 @@ from msgspec.structs import replace as restamp
 
 from ease.core.errors import EaseError
 from ease.io.changes import CLASSIFICATION, Changes, Writer, copy_span
-from ease.io.ply import RAW_ROW, PlyFile
+from ease.io.ply import RAW_ROW, ROW_SPAN, PlyFile
 from ease.io.ply_header import BYTE_ORDERS, Element, Header, Property
-from ease.io.source import RGB, SCALAR_PREFIX, Chunk
+from ease.io.source import RGB, SCALAR_PREFIX, Chunk, naming
+
+
+def _as_words(values: np.ndarray) -> list[bytes]:
+    distinct, index = np.unique(values, return_inverse=True)  # few, and slow to format
+    return distinct.astype("S32")[index].tolist()
 
 
 class _PlyWriter(Writer):
@@ -23,7 +28,7 @@ class _PlyWriter(Writer):
         self.points = replace(header.elements[position], properties=kept + new)
         elements = [*header.elements[:position], self.points, *header.elements[position + 1 :]]
         self.header = replace(header, elements=elements)
-        self.stream.write(self._subset_header(0) if self.changes.subset else self.header.encode())
+        self.stream.write(self._encode_header())
 
     def new_columns(self) -> dict[str, np.dtype]:
         colours = dict.fromkeys(RGB if self.changes.recolour else (), np.dtype("u1"))
@@ -31,22 +36,21 @@ class _PlyWriter(Writer):
         fields = self.changes.fields | codes
         return colours | {SCALAR_PREFIX + name: dtype for name, dtype in fields.items()}
 
-    def _subset_header(self, count: int) -> bytes:
-        """As long for any count, so that the true one can be filled in at the end."""
-        padding = "comment selected points " + "." * (12 - len(str(count)))
-        return replace(
-            self.header,
-            elements=[replace(self.points, count=count)],
-            comments=[*self.header.comments, padding],
-        ).encode()
+    def _encode_header(self) -> bytes:
+        """Always as long, so that the count and the checksums can be filled in at the end."""
+        header = replace(self.header, stamp=self.stamped(self.header.stamp))
+        if self.changes.subset:
+            padding = "comment selected points " + "." * (12 - len(str(self.written)))
+            points = replace(self.points, count=self.written)
+            header = replace(header, elements=[points], comments=[*header.comments, padding])
+        return header.encode()
 
     def write_columns(self, columns: list[np.ndarray]) -> None:
         self.stream.write(np.rec.fromarrays(columns, dtype=self.points.dtype).view(np.uint8).data)
 
     def finish(self) -> None:
-        if self.changes.subset:
-            self.stream.seek(0)
-            self.stream.write(self._subset_header(self.written))
+        self.stream.seek(0)
+        self.stream.write(self._encode_header())
 
 
 class PlyCopy(_PlyWriter):
@@ -71,23 +75,27 @@ class PlyCopy(_PlyWriter):
         self, chunk: Chunk, added: dict[str, np.ndarray], colours: dict[str, np.ndarray]
     ) -> None:
         new = [*colours.values(), *added.values()]
-        if not self.source.keeps_raw_rows:
+        source = self.source
+        if not (self.header.is_text or source.points.has_lists):
             self.write_columns([chunk.records[column] for column in self.names] + new)
             return
-        gap, end = (b" ", b"\n") if self.header.is_text else (b"", b"")
-        rows = chunk.records[RAW_ROW].tolist()
+        properties = self.points.properties[len(self.kept_cells) :]
+        new = [values.astype(item.dtype) for values, item in zip(new, properties, strict=True)]
+        if self.header.is_text:
+            self._write_text(chunk.records[RAW_ROW].tolist(), new)
+            return
+        cells = [values[:, None].view(np.uint8) for values in new]
+        tails = np.hstack([np.empty((len(chunk), 0), np.uint8), *cells])
+        kept = [item.name in self.names for item in source.points.properties]
+        with naming(source.path):
+            self.stream.write(source.rebuild_rows(chunk.records[ROW_SPAN], kept, tails).data)
+
+    def _write_text(self, rows: list[bytes], new: list[np.ndarray]) -> None:
         if len(self.kept_cells) < len(self.source.points.properties):
             split = map(self.source.cells, rows)
-            rows = [gap.join([cells[i] for i in self.kept_cells]) for cells in split]
-        types = [item.dtype for item in self.points.properties[len(self.kept_cells) :]]
-        cells = [self._encode(v.astype(dtype)) for v, dtype in zip(new, types, strict=True)]
-        self.stream.write(end.join(map(gap.join, zip(rows, *cells, strict=True))) + end)
-
-    def _encode(self, values: np.ndarray) -> list[bytes]:
-        if not self.header.is_text:
-            return values.view(f"V{values.itemsize}").tolist()
-        distinct, index = np.unique(values, return_inverse=True)  # few, and slow to format
-        return distinct.astype("S32")[index].tolist()
+            rows = [b" ".join([cells[i] for i in self.kept_cells]) for cells in split]
+        lines = map(b" ".join, zip(rows, *map(_as_words, new), strict=True))
+        self.stream.write(b"\n".join(lines) + b"\n")
 
     def finish(self) -> None:
         if not self.changes.subset:

@@ -2,15 +2,15 @@
 
 import csv
 from dataclasses import dataclass, fields, replace
+from io import StringIO
 from pathlib import Path
 from typing import Self
 
 import numpy as np
 
 from ease.core.errors import EaseError
-from ease.core.files import atomic_path
+from ease.core.files import write_bytes
 from ease.geometry.frame import Frame
-from ease.geometry.hulls import convex_hulls, smallest_rectangles
 from ease.geometry.runs import run_starts
 from ease.io.source import CloudFile
 
@@ -20,6 +20,25 @@ COLUMNS = (
     *("centroid_x", "centroid_y", "centroid_z", "box_x", "box_y", "box_z"),
     *("box_length", "box_width", "box_height", "box_yaw"),
 )
+
+# What is known of an object, or of its part in one chunk. Places are in the frame's metres.
+_SUMMARY = np.dtype(
+    [
+        ("instance", np.int32),
+        ("class", np.int32),
+        ("score", np.float32),
+        ("points", np.int64),
+        ("xyz_sum", np.float64, 3),
+        ("bottom", np.float64),
+        ("top", np.float64),
+        ("hull", object),
+    ]
+)
+_COMBINE = {"points": np.add, "xyz_sum": np.add, "bottom": np.minimum, "top": np.maximum}
+
+
+def table_path(cloud: Path) -> Path:
+    return cloud.with_suffix(".csv")
 
 
 @dataclass(frozen=True)
@@ -62,14 +81,15 @@ class InstanceTable:
         ]
         return [dict(zip(COLUMNS, row, strict=True)) for row in zip(*columns, strict=True)]
 
+    def to_csv(self) -> bytes:
+        text = StringIO()
+        writer = csv.DictWriter(text, COLUMNS)
+        writer.writeheader()
+        writer.writerows(row | {"class": _as_text(str(row["class"]))} for row in self.rows())
+        return text.getvalue().encode()
+
     def write_csv(self, path: Path) -> None:
-        with (
-            atomic_path(path) as temporary,
-            temporary.open("w", encoding="utf-8", newline="") as out,
-        ):
-            writer = csv.DictWriter(out, COLUMNS)
-            writer.writeheader()
-            writer.writerows(row | {"class": _as_text(str(row["class"]))} for row in self.rows())
+        write_bytes(path, self.to_csv())
 
 
 def _as_text(cell: str) -> str:
@@ -82,67 +102,70 @@ class TableBuilder:
 
     def __init__(self, frame: Frame) -> None:
         self.frame = frame
-        self.corners = [np.empty((0, 3))]  # instance, x, y
-        self.summaries = [np.empty((0, 9))]  # instance, class, score, points, sum of xyz, z range
-        self.compact_above = 1_000_000
+        self.summaries = [np.empty(0, _SUMMARY)]
+        self.compact_above = 100_000
 
     def add(
         self, xyz: np.ndarray, instance: np.ndarray, classes: np.ndarray, scores: np.ndarray
     ) -> None:
         """Per-point values, with `xyz` in the file's own coordinates."""
+        from ease.geometry.hulls import convex_hulls  # shapely is slow to import
+
         rows = np.flatnonzero((instance >= 0) & np.isfinite(xyz.sum(axis=1)))
         rows = rows[np.argsort(instance[rows], kind="stable")]
         if not len(rows):
             return
-        ids = instance[rows]
-        x, y, z = self.frame.to_metres(xyz.T.take(rows, axis=1).T).T
-        starts = run_starts(ids)
-        first = rows[starts]
-        sums = [np.add.reduceat(axis, starts) for axis in (x, y, z)]
-        heights = np.minimum.reduceat(z, starts), np.maximum.reduceat(z, starts)
-        counts = np.diff(starts, append=len(ids))
-        summary = [ids[starts], classes[first], scores[first], counts, *sums, *heights]
-        self.summaries.append(np.column_stack(summary))
-        on_hull = convex_hulls(ids, x, y)
-        self.corners.append(np.column_stack([ids[on_hull], x[on_hull], y[on_hull]]))
-        if sum(map(len, self.corners)) > self.compact_above:
+        metres = self.frame.to_metres(xyz.T.take(rows, axis=1).T)
+        starts = run_starts(instance[rows])
+        summary = np.empty(len(starts), _SUMMARY)
+        for name, values in zip(SEGMENT_FIELDS, (instance, classes, scores), strict=True):
+            summary[name] = values[rows[starts]]
+        summary["points"] = np.diff(starts, append=len(rows))
+        summary["xyz_sum"] = np.add.reduceat(metres, starts)
+        summary["bottom"] = np.minimum.reduceat(metres[:, 2], starts)
+        summary["top"] = np.maximum.reduceat(metres[:, 2], starts)
+        summary["hull"] = convex_hulls(metres[:, :2], starts)
+        self.summaries.append(summary)
+        if sum(map(len, self.summaries)) > self.compact_above:
             self._compact()
 
-    def _compact(self) -> None:
-        corners, parts = (_sorted_by_instance(parts) for parts in (self.corners, self.summaries))
-        starts = run_starts(parts[:, 0])
+    def _compact(self) -> np.ndarray:
+        """Merge the parts of each object into one summary, in order of instance."""
+        from ease.geometry.hulls import merge_hulls
+
+        parts = np.concatenate(self.summaries)
+        parts = parts[np.argsort(parts["instance"], kind="stable")]
+        starts = run_starts(parts["instance"])
         summary = parts[starts]
-        for columns, combine in ((slice(3, 7), np.add), (7, np.minimum), (8, np.maximum)):
-            summary[:, columns] = combine.reduceat(parts[:, columns], starts)
-        self.corners, self.summaries = [corners[convex_hulls(*corners.T)]], [summary]
-        self.compact_above = max(self.compact_above, 2 * len(self.corners[0]))
+        if len(summary) < len(parts):
+            for name, combine in _COMBINE.items():
+                summary[name] = combine.reduceat(parts[name], starts)
+            summary["hull"] = merge_hulls(parts["hull"], starts)
+        self.summaries = [summary]
+        self.compact_above = max(self.compact_above, 2 * len(summary))
+        return summary
 
     def finish(self, class_names: tuple[str, ...]) -> InstanceTable:
-        self._compact()
-        (corners,), (summary,) = self.corners, self.summaries
-        starts = run_starts(corners[:, 0])
-        centre, size, yaw = smallest_rectangles(corners[:, 1:], starts)
-        instance, classes, scores, points, *_, bottom, top = summary.T
+        from ease.geometry.hulls import hull_corners, smallest_rectangles
+
+        summary = self._compact()
+        centre, size, yaw = smallest_rectangles(summary["hull"])
+        bottom, top = summary["bottom"], summary["top"]
         return InstanceTable(
-            self.frame,
-            class_names,
-            instance.astype(np.int32),
-            classes.astype(np.int32),
-            scores.astype(np.float32),
-            points.astype(np.int64),
-            self.frame.to_file(summary[:, 4:7] / points[:, None]),
-            self.frame.to_file(np.column_stack([centre, (bottom + top) / 2])),
-            np.column_stack([size, top - bottom]),
-            np.degrees(yaw),
-            np.split(corners[:, 1:], starts)[1:],
-            bottom,
-            top,
+            frame=self.frame,
+            class_names=class_names,
+            instance=summary["instance"].copy(),
+            classes=summary["class"].copy(),
+            scores=summary["score"].copy(),
+            points=summary["points"].copy(),
+            centroid=self.frame.to_file(summary["xyz_sum"] / summary["points"][:, None]),
+            box_centre=self.frame.to_file(np.column_stack([centre, (bottom + top) / 2])),
+            box_size=np.column_stack([size, top - bottom]),
+            box_yaw=yaw,
+            hulls=hull_corners(summary["hull"]),
+            bottom=bottom.copy(),
+            top=top.copy(),
         )
-
-
-def _sorted_by_instance(parts: list[np.ndarray]) -> np.ndarray:
-    rows = np.concatenate(parts)
-    return rows[np.argsort(rows[:, 0], kind="stable")]
 
 
 def read_table(source: CloudFile, frame: Frame) -> InstanceTable:

@@ -10,16 +10,18 @@ from msgspec.structs import replace as restamp
 from numpy.typing import DTypeLike
 
 from ease.core.errors import EaseError
-from ease.core.files import atomic_path
+from ease.core.files import atomic_path, is_same_file
 from ease.core.progress import SILENT, Progress
 from ease.core.types import PointCloud
 from ease.io.changes import Changes, Writer
+from ease.io.edits import edited_fields
 from ease.io.ply import PlyFile
 from ease.io.ply_writer import PlyCopy, PlyFromLas
 from ease.io.source import NORMAL_NAMES, RGB, CloudFile
 from ease.io.stamp import FORMAT_VERSION, Stamp
 
 SUFFIXES = (".ply", ".las", ".laz")
+COPC_ENDING = ".copc.laz"
 
 
 def check_suffix(path: Path) -> None:
@@ -59,6 +61,7 @@ def copy_writer(
     recolour: bool = False,
     classify: bool = False,
     subset: bool = False,
+    derived: bool = False,
     stamp: Stamp | None = None,
     progress: Progress = SILENT,
 ) -> Iterator[Writer]:
@@ -66,13 +69,25 @@ def copy_writer(
 
     Write every chunk in order, or with `subset` any selection, which leaves out the faces.
     With `classify`, each chunk comes with ASPRS codes that replace the file's Classification.
+    Fields that the user edited are kept as theirs, unless the new values are `derived` from them.
     """
     check_suffix(out)
     types = {name: _portable(dtype) for name, dtype in (fields or {}).items()}
+    own, edited = source.own_columns, edited_fields(source)
+    if not derived and not edited.isdisjoint(types):
+        # Corrected ids make sense only with their classes, so all that is replaced is kept.
+        own = {field: column for field, column in own.items() if field not in types}
+        edited = edited.difference(types)
     stamp = restamp(
-        stamp or source.stamp, version=FORMAT_VERSION, fields=tuple({**source.own_columns, **types})
+        stamp or source.stamp,
+        version=FORMAT_VERSION,
+        fields=tuple({**source.own_columns, **types}),
+        in_place=is_same_file(source.path, out),
+        subset=subset,
     )
-    changes = Changes(source, types, stamp, recolour, classify, subset, progress)
+    changes = Changes(source, types, own, edited, stamp, recolour, classify, subset, progress)
+    if out.name.lower().endswith(COPC_ENDING):
+        progress.note(f"{out} will be plain LAZ; `pdal translate` can make COPC of it.")
     with atomic_path(out) as temporary, temporary.open("wb") as stream:
         writer = _start_writer(changes, stream, out.suffix.lower())
         yield writer

@@ -114,5 +114,7 @@ def test_only_our_own_geopackage_is_replaced(ease, village_laz):
     assert len(read_layer("project.gpkg")[1]) == 4
     pyogrio.raw.write("project.gpkg", None, [np.arange(3)], ["lanes"], layer="roads")
     before = Path("project.gpkg").read_bytes()
-    assert "roads" in ease("export", village_laz, "-o", "project.gpkg", ok=False).stderr
+    words = "export", village_laz, "-o", "project.gpkg"
+    assert "is yours" in ease(*words, ok=False).stderr
+    assert "roads" in ease(*words, "--overwrite", ok=False).stderr
     assert Path("project.gpkg").read_bytes() == before

@@ -10,6 +10,7 @@ from ease.core.errors import EaseError
 from ease.core.files import atomic_path
 from ease.core.types import Instances
 from ease.datasets.benchmarks.catalogue import BENCHMARKS
+from ease.io.marks import ZIP_COMMENT
 
 # A server leaves an empty file out of the score, whereas it ignores an empty mask.
 _NOTHING_FOUND = Instances.from_lists([np.empty(0, np.int32)], [0], [0])
@@ -30,6 +31,7 @@ def write_submission(
     if unknown := [name for name in class_names if name not in id_of]:
         raise EaseError(f"{unknown[0]!r} is not a class of {dataset}; use a model trained on it.")
     with atomic_path(path) as temporary, ZipFile(temporary, "w", ZIP_DEFLATED) as archive:
+        archive.comment = ZIP_COMMENT
         for name, point_count, found in scenes:
             stem, lines = name + benchmark.submission_suffix, []
             instances = found if len(found) else _NOTHING_FOUND

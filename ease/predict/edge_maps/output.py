@@ -1,15 +1,17 @@
 """The two forms that a map of edges can take."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 import numpy as np
 from msgspec.structs import replace as restamp
 
 from ease.core.errors import EaseError
-from ease.core.files import write_bytes
+from ease.core.files import is_same_file, write_bytes
 from ease.core.progress import Progress
 from ease.io import SUFFIXES, CloudFile, write_copy
+from ease.io.claims import claim_output, dropping_stale_table
 
 _PANEL = (640, 480)
 _MOST_DRAWN_POINTS = 1_000_000
@@ -19,6 +21,17 @@ def is_picture(out: Path) -> bool:
     if out.suffix.lower() not in (*SUFFIXES, ".png"):
         raise EaseError(f"Cannot write {out}: give it the extension .ply, .las, .laz or .png.")
     return out.suffix.lower() == ".png"
+
+
+@contextmanager
+def claim_edge_map(path: Path, out: Path, overwrite: bool, progress: Progress) -> Iterator[None]:
+    """Edges that are added in place leave the objects, and so their table, as they are."""
+    in_place = is_same_file(path, out)
+    with (
+        claim_output(out, overwrite, source=path),
+        nullcontext() if in_place else dropping_stale_table(out, path, overwrite, progress),
+    ):
+        yield
 
 
 def write_edge_field(

@@ -1,8 +1,10 @@
 """Segmenting many files, in one process or shared among torchrun's."""
 
+import shutil
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -14,7 +16,7 @@ from ease.core.errors import EaseError
 from ease.core.progress import SILENT, Progress
 from ease.io.reading import check_frame_options
 from ease.predict.files.job import FileJob, Options
-from ease.predict.files.outputs import pair_outputs
+from ease.predict.files.outputs import claim_results, pair_outputs
 from ease.predict.segmenter import Segmenter
 from ease.predict.tiling.tiled import segment_tiled, together
 from ease.predict.tiling.window_model import WindowModel
@@ -28,6 +30,7 @@ class FileResult:
     points: int
     objects: dict[str, int]  # by class, the commonest first
     seconds: float
+    has_colour: bool
 
 
 def predict_files(
@@ -79,20 +82,28 @@ def _predict_file(
     started = time.perf_counter()
     job: FileJob | None = None
     classes: np.ndarray | None = None
+    claims = ExitStack()
 
     def model_for_tiles() -> str | None:
         nonlocal job, classes
         if ranks.rank == 0:
+            claim = claim_results(path, out, options.table, options.overwrite, progress)
+            claims.enter_context(claim)
             job = FileJob.plan(path, out, options, load, progress)
             classes = job.run_directly()
         return job.model_name if job and classes is None else None
 
-    if (name := together(ranks, model_for_tiles)) is not None:
-        pieces, heard = (job.pieces(), progress) if job else (iter(()), SILENT)
-        folder = out.with_name(f".{out.name}.tiles")
-        with segment_tiled(pieces, load(name), folder, ranks, heard) as stitched:
-            classes = job.write_stitched(stitched) if job and stitched else None
+    folder = out.with_name(f".{out.name}.tiles")
+    with claims:
+        if (name := together(ranks, model_for_tiles)) is not None:
+            pieces, heard = (job.pieces(), progress) if job else (iter(()), SILENT)
+            with segment_tiled(pieces, load(name), folder, ranks, heard) as stitched:
+                classes = job.write_stitched(stitched) if job and stitched else None
+        elif job:
+            shutil.rmtree(folder, ignore_errors=True)  # of an interrupted run on another input
     if job is None or classes is None:
         return None
     objects = Counter(job.model.class_names[index] for index in classes).most_common()
-    return FileResult(out, job.source.count, dict(objects), time.perf_counter() - started)
+    has_colour = job.source.statistics.colour_peak is not None
+    seconds = time.perf_counter() - started
+    return FileResult(out, job.source.count, dict(objects), seconds, has_colour)

@@ -1,6 +1,7 @@
 """One user's file on its way through a model and back into a copy of itself."""
 
 from collections.abc import Callable, Iterator
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
@@ -8,15 +9,15 @@ from typing import Self
 import numpy as np
 from msgspec.structs import replace as restamp
 
+from ease.core.files import atomic_path
 from ease.core.progress import Progress
 from ease.core.types import PointCloud, Segmentation
 from ease.geometry.frame import Frame
 from ease.geometry.guess import guess_setting
 from ease.io import Chunk, CloudFile, copy_writer, find_frame, open_cloud
 from ease.io.reading import chunk_in_frame, cloud_in_frame, positions_in_frame, up_for_model
-from ease.io.table import SEGMENT_FIELDS, TableBuilder
+from ease.io.table import SEGMENT_FIELDS, TableBuilder, table_path
 from ease.io.writing import check_suffix
-from ease.predict.files.outputs import table_path
 from ease.predict.tiling.in_memory import DIRECT_POINTS, check_reach, segment_directly
 from ease.predict.tiling.stitch import Stitched
 from ease.predict.tiling.window_model import WindowModel
@@ -29,6 +30,7 @@ class Options:
     up: str = "auto"
     units: str | None = None
     device: str = "auto"
+    overwrite: bool = False
 
 
 @dataclass(frozen=True)
@@ -91,6 +93,7 @@ class FileJob:
         stamp = restamp(source.stamp, classes=names, up=self.frame.up, units=self.options.units)
         table = TableBuilder(self.frame) if self.options.table else None
         with (
+            ExitStack() as after_cloud,
             progress.task(f"Writing {self.out.name}", source.count) as task,
             copy_writer(source, self.out, SEGMENT_FIELDS, stamp=stamp, progress=progress) as writer,
         ):
@@ -101,5 +104,6 @@ class FileJob:
                 if table is not None:
                     table.add(chunk.xyz, *values)
                 task.advance(len(chunk))
-        if table is not None:
-            table.finish(names).write_csv(table_path(self.out))
+            if table is not None:  # neither file gets its name until both are written
+                partial = after_cloud.enter_context(atomic_path(table_path(self.out)))
+                partial.write_bytes(table.finish(names).to_csv())

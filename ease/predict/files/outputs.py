@@ -1,14 +1,14 @@
 """Which file each input is written to."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from ease.core.errors import EaseError
-from ease.io.table import COLUMNS
-from ease.io.writing import SUFFIXES, check_suffix
-
-
-def table_path(out: Path) -> Path:
-    return out.with_suffix(".csv")
+from ease.core.progress import Progress
+from ease.io.claims import claim_output, dropping_stale_table
+from ease.io.table import table_path
+from ease.io.writing import COPC_ENDING, SUFFIXES, check_suffix
 
 
 def _clouds_in(folder: Path) -> list[Path]:
@@ -18,27 +18,14 @@ def _clouds_in(folder: Path) -> list[Path]:
     raise EaseError(f"{folder} holds no .ply, .las or .laz file; name the files themselves.")
 
 
+def _output_name(file: Path) -> str:
+    """A copy of COPC is plain LAZ."""
+    is_copc = file.name.lower().endswith(COPC_ENDING)
+    return file.name[: -len(COPC_ENDING)] + file.suffix if is_copc else file.name
+
+
 def pair_outputs(inputs: list[Path], out: Path, table: bool) -> dict[Path, Path]:
-    """Fails at once if one result would overwrite another, or a table that is not ours."""
-    outputs = _pair(inputs, out, table)
-    for path in map(table_path, outputs.values()) if table else ():
-        if path.exists() and not _is_our_table(path):
-            raise EaseError(
-                f"--table would replace {path}, which is not a table from ease; "
-                "move it, or choose another -o."
-            )
-    return outputs
-
-
-def _is_our_table(path: Path) -> bool:
-    if not path.is_file():
-        return False
-    header = ",".join(COLUMNS).encode()
-    with path.open("rb") as stream:
-        return stream.readline(len(header) + 2).rstrip() == header
-
-
-def _pair(inputs: list[Path], out: Path, table: bool) -> dict[Path, Path]:
+    """Fails at once if one result would overwrite another."""
     files = [file for path in inputs for file in (_clouds_in(path) if path.is_dir() else [path])]
     if inputs == files[:1] and out.suffix and not out.is_dir():
         check_suffix(out)
@@ -47,10 +34,25 @@ def _pair(inputs: list[Path], out: Path, table: bool) -> dict[Path, Path]:
         raise EaseError(f"{out} is a file, but -o has to be a folder here; name a folder.")
     claimed: dict[Path, Path] = {}
     for file in files:
-        target = table_path(out / file.name) if table else out / file.name
+        target = out / _output_name(file)
+        target = table_path(target) if table else target
         # Some file systems ignore case.
         if (
             first := claimed.setdefault(Path(str(target).casefold()), file)
         ).resolve() != file.resolve():
             raise EaseError(f"{first} and {file} would both be written to {target}; rename one.")
-    return {file: out / file.name for file in claimed.values()}
+    return {file: out / _output_name(file) for file in claimed.values()}
+
+
+@contextmanager
+def claim_results(
+    path: Path, out: Path, table: bool, overwrite: bool, progress: Progress
+) -> Iterator[None]:
+    """Hold the cloud `out`, and with it the folder of its tiles, and its table."""
+    with (
+        claim_output(out, overwrite, source=path),
+        claim_output(table_path(out), overwrite)
+        if table
+        else dropping_stale_table(out, path, overwrite, progress),
+    ):
+        yield

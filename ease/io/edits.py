@@ -1,0 +1,47 @@
+"""Whether our fields still hold the values that we wrote."""
+
+import zlib
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from ease.io.source import CloudFile
+
+EDITED = "--------"  # in place of a checksum, and as long, for values that came from a user
+
+_edited: WeakKeyDictionary[CloudFile, frozenset[str]] = WeakKeyDictionary()
+
+
+class Checksum:
+    """Of one field's values in order, whatever the chunks and the type that stores them."""
+
+    def __init__(self) -> None:
+        self.crc = 0
+
+    def add(self, values: np.ndarray) -> None:
+        if values.dtype.kind == "f":  # text holds a float32 only to that precision
+            values = values.astype(np.float32)
+        self.crc = zlib.crc32(values.astype("<f8").data, self.crc)
+
+    def __str__(self) -> str:
+        return f"{self.crc:08x}"
+
+
+def edited_fields(source: CloudFile) -> frozenset[str]:
+    """Ours that changed since we wrote them. Removing or reordering points changes them all."""
+    if source.stamp.version == 1 or not source.own_columns:  # version 1 has no checksums
+        return frozenset()
+    if source not in _edited:
+        found = {field: Checksum() for field in source.own_columns}
+        for chunk in source.chunks():
+            for field, column in source.own_columns.items():
+                found[field].add(chunk.column(column))
+        written = dict(zip(source.stamp.fields, source.stamp.checksums, strict=False))
+        _edited[source] = frozenset(f for f in found if str(found[f]) != written.get(f))
+    return _edited[source]
+
+
+def is_unedited(source: CloudFile, *fields: str) -> bool:
+    """Whether none of our fields, or none of those named, was changed. Reads the file once."""
+    edited = edited_fields(source)
+    return edited.isdisjoint(fields) if fields else not edited
