@@ -62,8 +62,9 @@ def evaluate(
     opened, progress = Dataset.open(data, dataset), TerminalProgress()
     if json:
         check_scores_path(json, opened)
+    page = report if report and report.suffix.lower() in (".html", ".htm") else None  # or refused
     with ExitStack() as claims:
-        for out in filter(None, (json, report)) if is_first_process() else ():
+        for out in filter(None, (json, page)) if is_first_process() else ():
             claims.enter_context(claim_output(out, overwrite))
         if report:
             from ease.evaluation.report.write import write_report

@@ -270,3 +270,16 @@ def test_the_class_field_of_a_version_1_output_becomes_class_id(tmp_path, added)
     assert np.array_equal(after["class_id"], expected)
     assert np.array_equal(after["class_id_original"], before["class_id"])
     assert np.array_equal(open_cloud(tmp_path / "new.las").read_fields("class")["class"], expected)
+
+
+@pytest.mark.parametrize(
+    ("code", "start"),
+    [("EPSG:2154", "PROJCS["), ("EPSG:26910+6360", "COMPD_CS["), ("EPSG:4979", "GEOGCRS[")],
+)
+def test_ply_to_las_writes_wkt1_where_it_can(tmp_path, code, start):
+    located(tmp_path / "in.las", STEPS / 1e4, code)
+    write_copy(open_cloud(tmp_path / "in.las"), tmp_path / "mid.ply", {})
+    write_copy(open_cloud(tmp_path / "mid.ply"), tmp_path / "out.las", {})
+    header = laspy.read(tmp_path / "out.las").header
+    assert header.vlrs.get("WktCoordinateSystemVlr")[0].string.startswith(start)
+    assert header.global_encoding.wkt and header.parse_crs().equals(CRS(code))

@@ -174,3 +174,18 @@ def test_public_files_keep_their_values(tmp_path, test_data):
                     if values[1].dtype == object
                     else np.array_equal(*values, equal_nan=True)
                 )
+
+
+def test_big_endian_rows_with_long_lists(tmp_path):
+    head = "ply\nformat binary_big_endian 1.0\nelement vertex 3\nproperty list ushort short views\n"
+    rows = [
+        np.array([length, *range(length)], ">u2").tobytes() + np.full(3, length, ">f4").tobytes()
+        for length in (300, 0, 2)
+    ]
+    content = f"{head}{XYZ}end_header\n".encode() + b"".join(rows)
+    source = open_cloud(saved(tmp_path, content))
+    assert next(source.chunks()).xyz[:, 1].tolist() == [300, 0, 2]
+    write_copy(source, tmp_path / "out.ply", {"instance": np.full(3, 7)})
+    assert (tmp_path / "out.ply").read_bytes().endswith(b"".join(r + b"\0\0\0\7" for r in rows))
+    with pytest.raises(EaseError, match="cut off"):
+        open_cloud(saved(tmp_path, content[:-1]))
