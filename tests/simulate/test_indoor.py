@@ -7,10 +7,20 @@ from scipy.spatial import cKDTree
 pytest.importorskip("embreex")
 
 from ease.core.errors import EaseError
-from ease.core.types import BACKGROUND, UNSCORED
-from ease.simulate.indoor import BACKGROUND_KINDS, CLASSES, catalogue, fittings, kernels, simulate
+from ease.core.types import BACKGROUND, UNSCORED, PointCloud, Scene
+from ease.simulate.indoor import (
+    BACKGROUND_KINDS,
+    CLASSES,
+    catalogue,
+    damage,
+    fittings,
+    groups,
+    kernels,
+    simulate,
+    structure,
+)
 from ease.simulate.indoor.dice import Dice
-from ease.simulate.indoor.labels import LABEL_OF
+from ease.simulate.indoor.labels import LABEL_OF, SMALLEST_OBJECT, number_objects
 from ease.simulate.indoor.paints import Paint
 from ease.simulate.indoor.room import Room
 from ease.simulate.indoor.scanner import Sensor, scan
@@ -21,7 +31,7 @@ GREY = Paint(*[0.5] * 6)
 
 @pytest.fixture(scope="module")
 def scenes():
-    return [simulate(seed, catalogue={}) for seed in range(24)]
+    return [simulate(seed, catalogue={}) for seed in range(40)]
 
 
 def test_a_seed_decides_the_scene(scenes):
@@ -35,20 +45,20 @@ def test_a_seed_decides_the_scene(scenes):
 def test_scenes_keep_the_label_contract(scenes):
     for scene in scenes:
         instance, label = scene.instance, scene.label
-        assert 10_000 < len(scene.cloud) <= 120_000
+        assert 3000 <= len(scene.cloud) <= 110_000
         assert scene.cloud.xyz.dtype == np.float32 and np.isfinite(scene.cloud.xyz).all()
         assert scene.cloud.rgb.dtype == np.uint8
-        assert np.bincount(instance[instance >= 0]).min() >= 60
+        assert np.bincount(instance[instance >= 0]).min() >= SMALLEST_OBJECT
         pairs = np.unique(instance[instance >= 0] * 100 + label[instance >= 0])
         assert len(pairs) == instance.max() + 1
         assert (pairs % 100 < len(CLASSES)).all()
         assert (label[instance == BACKGROUND] >= len(CLASSES)).all()
-        assert np.array_equal(instance == UNSCORED, label == UNSCORED)
+        assert np.isin(label[instance == UNSCORED], range(len(CLASSES))).all()
 
 
 def test_every_label_occurs(scenes):
     seen = set().union(*(np.unique(scene.label).tolist() for scene in scenes))
-    assert seen - {UNSCORED} == set(range(len(CLASSES) + len(BACKGROUND_KINDS)))
+    assert seen == set(range(len(CLASSES) + len(BACKGROUND_KINDS)))
 
 
 @pytest.mark.parametrize(
@@ -64,7 +74,7 @@ def test_the_scanner_sees_only_the_outside_of_a_closed_box():
     d = Dice(0, {})
     scene = Item("floor").box((0, 4), (0, 4), (-0.1, 0), GREY)
     scene.put(Item("cabinet").box(span(1), span(1), (0, 0.5), GREY), 2, 2)
-    sensor = Sensor(False, 5, 0.1, 0, 0, 0, 0, 0)
+    sensor = Sensor("hand-held", 5, 0.1, 0, 0, 0, 0, 0)
     hits = scan(d, scene.mesh(), [Room(d, scene, (0, 4), (0, 4), 2.5)], sensor)
     outside = (np.abs(hits.xyz - (2, 2, 0)) - 0.5).max(1)
     on_box = scene.mesh().owner[hits.triangle] == 1
@@ -101,6 +111,59 @@ def test_an_l_shaped_kitchen_has_one_counter_and_one_sink():
     kitchen = fittings.Fitted(Dice(2, {})).corner(2.5, 1.8)
     labels = [kitchen.labels[owner] for owner in np.unique(kitchen.mesh().owner)]
     assert labels.count(LABEL_OF["counter"]) == labels.count(LABEL_OF["sink"]) == 1
+
+
+def test_barely_seen_objects_keep_their_class_and_ghosts_belong_to_nothing():
+    owner = np.repeat([7, 2, 7, 0], [SMALLEST_OBJECT, SMALLEST_OBJECT - 1, 5, 90])
+    names = ["chair", "lamp", "clutter", "stairs"]
+    label = np.repeat(
+        [LABEL_OF[name] for name in names], [SMALLEST_OBJECT, SMALLEST_OBJECT - 1, 5, 90]
+    )
+    scene = number_objects(Scene(PointCloud(np.zeros((len(owner), 3), np.float32)), owner, label))
+    found = [set(scene.instance[label == LABEL_OF[name]]) for name in names]
+    assert found == [{0}, {UNSCORED}, {BACKGROUND}, {BACKGROUND}]
+    assert np.array_equal(scene.label, label)
+
+
+def test_only_clutter_lies_under_the_floor(scenes):
+    damaged = [damage.damage(Dice(seed, {}), scenes[0]) for seed in range(60)]
+    below = np.concatenate([scene.label[scene.cloud.xyz[:, 2] < -0.2] for scene in damaged])
+    assert set(below) == {LABEL_OF["clutter"]}
+    assert any(LABEL_OF["floor"] not in scene.label for scene in damaged)
+
+
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("reshape", [structure.cut_corner, structure.add_slope])
+def test_furniture_stays_on_the_inner_side_of_a_slanted_wall(reshape, seed):
+    scene = Item()
+    room = Room(Dice(seed, {}), scene, (0, 5), (0, 4), 2.6)
+    reshape(room, room.walls[seed % 4])
+    shell = scene.mesh().corners.reshape(-1, 3)
+    block = Item("cabinet").box(span(0.6), span(0.5), (0, 1.9), GREY)
+    assert sum(place(block) for place in [room.against_wall, room.on_floor] * 10) > 8
+    corners = scene.mesh().corners.reshape(-1, 3)[len(shell) :]
+    normal = np.linalg.svd(shell - shell.mean(0))[2][-1]
+    normal *= np.sign(((2.5, 2, 0) - shell.mean(0)) @ normal)
+    assert ((corners - shell.mean(0)) @ normal).min() > -0.04
+
+
+def test_shelves_and_screens_are_no_part_of_their_desk():
+    names = set()
+    for seed in range(20):
+        group = groups.workplace(Dice(seed, {}), Item("chair").box(*[span(0.4)] * 3, GREY), 1)
+        mesh = group.mesh()
+        assert group.labels[0] == LABEL_OF["desk"]
+        assert mesh.corners[mesh.owner == 0, :, 2].max() < 0.85
+        assert mesh.corners[..., 2].max() > 1.2
+        names.update(group.labels)
+    assert {LABEL_OF["screen"], LABEL_OF["bookshelf"]} <= names
+
+
+def test_noise_is_smooth_and_centred():
+    xyz = np.random.default_rng(0).uniform(-9, 9, (5000, 3)).astype(np.float32)
+    values = kernels.noise(xyz, 2.0, 3.0)
+    assert abs(values.mean()) < 0.02 and values.std() > 0.1 and np.abs(values).max() <= 0.5
+    assert np.abs(kernels.noise(xyz + np.float32(0.001), 2.0, 3.0) - values).max() < 0.01
 
 
 def test_missing_furniture_names_the_package(tmp_path):

@@ -1,11 +1,11 @@
 """Empty rooms, alone or joined, with their doors and windows."""
 
-from ease.simulate.indoor import casework, openings, paints
+from ease.simulate.indoor import casework, openings, paints, structure
 from ease.simulate.indoor.dice import Dice
 from ease.simulate.indoor.openings import WALL_THICKNESS
 from ease.simulate.indoor.paints import Paint
-from ease.simulate.indoor.room import Room, Wall
-from ease.simulate.indoor.shapes import Item, span
+from ease.simulate.indoor.room import Hole, Room, Spot, Wall
+from ease.simulate.indoor.shapes import Extent, Item, span
 
 
 def connect(d: Dice, west: Room, east: Room) -> None:
@@ -15,32 +15,22 @@ def connect(d: Dice, west: Room, east: Room) -> None:
     centre = d(width / 2 + 0.02, shared - width / 2 - 0.02)
     top = d(2, 2.1) if width < 1 or d.chance(0.4) else west.height
     for room, wall, along in (
-        (west, west.walls[1], centre),
-        (east, east.walls[3], east.depth - centre),
+        (west, west.east, centre),
+        (east, east.west, east.depth - centre),
     ):
-        wall.holes.append((span(width, along), (0, top)))
-        room.kept_clear.append(room.box_on(wall, along, (span(width + 0.1), (0, 0.5), (0, top))))
-    if width < 1 and d.chance(0.8):
-        west.mount(
-            openings.door(d, width, top, paints.board(d), -d(1.3, 1.7)), west.walls[1], centre
+        wall.holes.append(Hole(span(width, along), (0, top)))
+        room.kept_clear.append(
+            room.box_on(wall, along, Extent(span(width + 0.1), (0, 0.5), (0, top)))
         )
+    if width < 1 and d.chance(0.8):
+        west.mount(openings.door(d, width, top, paints.board(d), -d(1.3, 1.7)), west.east, centre)
 
 
-def add_block(room: Room) -> None:
-    """A pillar or chimney breast, or a larger block in a corner that makes the room an L."""
-    d, large = room.d, room.area > 14 and room.d.chance(0.3)
-    width, depth = (
-        (d(0.7, room.width * 0.4), d(0.6, room.depth * 0.4))
-        if large
-        else (d(0.25, 0.9), d(0.12, 0.45))
-    )
-    bounds = (span(width), (0, depth), (0, room.height))
-    if place := room.find_on_wall(bounds, corner=1 if large else 0.4):
-        room.mount(Item("wall").box(*bounds, room.paint), *place)
-        room.solid.append(room.box_on(*place, bounds))
-        wall, along = place
-        if large:
-            room.block_faces.append(Wall(*wall.point(along - width / 2, depth), wall.turn, width))
+def _outer_spot(
+    room: Room, bounds: Extent, inner_walls: list[Wall], corner: float = 0.25
+) -> Spot | None:
+    spot = room.find_on_wall(bounds, corner=corner)
+    return spot if spot and spot.wall in room.walls and spot.wall not in inner_walls else None
 
 
 def _passage(d: Dice, height: float) -> Item:
@@ -55,12 +45,13 @@ def add_door(room: Room, paint: Paint, inner_walls: list[Wall]) -> None:
     width, top = d(0.68, 1) if d.chance(0.85) else d(1.2, 1.8), d(1.98, 2.15)
     swing = d.weighted({0: 7, d(1.2, 1.9): 2, d(0.15, 1.2): 0.7, -d(0.6, 1.7): 1.3, d(2.7, 3): 0.4})
     reach = min(width, 0.95) if swing > 0 else 0.35
-    bounds = (span(width + 0.2 + 2 * width * (swing > 2)), (0, reach), (0, top + 0.1))
-    if (place := room.find_on_wall(bounds)) and place[0] not in inner_walls + room.block_faces:
+    bounds = Extent(span(width + 0.2 + 2 * width * (swing > 2)), (0, reach), (0, top + 0.1))
+    if place := _outer_spot(room, bounds, inner_walls):
         wall, along = place
-        wall.holes.append((span(width, along), (0, top)))
+        wall.holes.append(Hole(span(width, along), (0, top)))
         room.kept_clear.append(room.box_on(wall, along, bounds))
-        room.mount(openings.door(d, width, top, paint, swing), wall, along)
+        if not swing or d.chance(0.88):  # the rest are bare openings
+            room.mount(openings.door(d, width, top, paint, swing), wall, along)
         room.mount(
             Item("floor").box(span(width), (-0.14, 0), (-0.1, 0), paints.floor(d)), wall, along
         )
@@ -71,11 +62,25 @@ def add_door(room: Room, paint: Paint, inner_walls: list[Wall]) -> None:
 def add_closet(room: Room, paint: Paint, inner_walls: list[Wall]) -> None:
     """A recess full of clothes behind sliding doors, which are often pushed aside."""
     d, width, top = room.d, room.d(1.1, 2.2), room.d(2, 2.2)
-    bounds = (span(width + 0.1), (0, 0.3), (0, top))
-    if (place := room.find_on_wall(bounds)) and place[0] not in inner_walls + room.block_faces:
-        place[0].holes.append((span(width, place[1]), (0, top)))
+    bounds = Extent(span(width + 0.1), (0, 0.3), (0, top))
+    if place := _outer_spot(room, bounds, inner_walls):
+        place.wall.holes.append(Hole(span(width, place.along), (0, top)))
         room.kept_clear.append(room.box_on(*place, bounds))
         room.mount(openings.closet(d, width, top, paint, room.paint), *place)
+
+
+def add_curtain_wall(room: Room) -> None:
+    """Curtains drawn from ceiling to floor along much of a wall, with furniture before them."""
+    d = room.d
+    width = d(0.45, 0.95) * d.pick(room.width, room.depth)
+    top = min(room.height - d(0.02, 0.3), 3)
+    bounds = Extent(span(width), (0, 0.26), (0, top))
+    if spot := room.find_on_wall(bounds):
+        room.mount(openings.curtains(d, width, (d(0.02, 0.3), top), drawn=0.75), *spot)
+        room.solid.append(room.box_on(*spot, bounds))
+        room.curtains.append(
+            Wall(*spot.wall.point(spot.along - width / 2, 0.26), spot.wall.turn, width)
+        )
 
 
 def add_windows(room: Room, count: int, curtained: float, inner_walls: list[Wall]) -> None:
@@ -83,31 +88,31 @@ def add_windows(room: Room, count: int, curtained: float, inner_walls: list[Wall
     width = d.pick(d(0.6, 1.3), d(0.9, 2), d(1.5, min(3.8, max(room.width, room.depth) - 0.5)))
     z = (d.pick(d(0.7, 1.1), d(0.7, 1.1), d(0.15, 1.3)), min(d(1.95, 2.6), room.height - 0.12))
     item, dressed, heated = openings.window(d, width, z), d.chance(curtained), d.chance(0.3)
-    drop = (d.pick(0.04, max(0.04, z[0] - 0.15)), z[1] + 0.1)
-    bounds = (span(width + 0.2 + 0.3 * dressed), (0, 0.25), (z[0] - 0.03, z[1]))
+    drop = (d.pick(0.04, 0.04, max(0.04, z[0] - 0.15)), min(z[1] + d(0.05, 0.4), room.height))
+    bounds = Extent(span(width + 0.2 + 0.3 * dressed), (0, 0.25), (z[0] - 0.03, z[1]))
     for _ in range(count):
-        place = room.find_on_wall(bounds, corner=0)
-        if not place or place[0] in inner_walls + room.block_faces:
+        place = _outer_spot(room, bounds, inner_walls, corner=0)
+        if not place:
             continue
         wall, along = place
-        wall.holes.append((span(width, along), z))
-        room.kept_clear.append(
-            room.box_on(wall, along, (bounds[0], bounds[1], (max(z[0], 1.45), z[1])))
-        )
+        wall.holes.append(Hole(span(width, along), z))
+        room.kept_clear.append(room.box_on(wall, along, bounds._replace(z=(max(z[0], 1.45), z[1]))))
         room.mount(item, wall, along)
         if d.chance(0.2):
             room.mount(openings.reflections(d, width, z), wall, along)
         if dressed:
-            room.mount(openings.curtains(d, width + 0.5, drop), wall, along)
+            room.mount(openings.curtains(d, width + d(0.2, 0.7), drop), wall, along)
         elif heated and z[0] > 0.75:
             radiator = casework.radiator(d)
-            room.mount(radiator, wall, along, 0.02 + radiator.bounds()[1][1])
-            room.solid.append(room.box_on(wall, along, (radiator.bounds()[0], (0, 0.25), (0, 0.7))))
+            room.mount(radiator, wall, along, 0.02 + max(radiator.bounds().y))
+            room.solid.append(
+                room.box_on(wall, along, Extent(radiator.bounds().x, (0, 0.25), (0, 0.7)))
+            )
 
 
 def enclose(room: Room) -> None:
     """Build the floor, ceiling and walls, once every hole in them is known."""
-    d, scene = room.d, room.scene
+    d = room.d
     x, y = (room.x[0] - 0.06, room.x[1] + 0.06), room.y
     floor = Item("floor").box(x, y, (-0.1, 0), paints.floor(d))
     if d.chance(0.3):
@@ -118,12 +123,13 @@ def enclose(room: Room) -> None:
         floor.box(
             next(rug), next(rug), (0, 0.012), d.pick(paints.fabric, paints.printed)(d).losing(0)
         )
-    scene.put(floor).put(
-        Item("ceiling").box(x, y, (room.height, room.height + 0.1), paints.white(d))
-    )
+    ceiling = Item("ceiling").box(x, y, (room.height, room.height + 0.1), paints.white(d))
+    for along in range(1, int(room.width), 2) if d.chance(0.15) else ():  # beams
+        ceiling.box(span(0.2, room.x[0] + along), y, span(0.3, room.height), room.paint)
+    room.scene.put(floor, z=room.level).put(ceiling, z=room.level)
     skirting = d.pick(None, paints.white(d), paints.board(d))
     for wall in room.walls:
-        paint = room.paint if d.chance(0.88) else paints.wall(d)
+        paint = room.paint if d.chance(0.78) else paints.wall(d)
         item = wall.build(room.height, paint, skirting)
         if d.chance(0.08):  # a soffit
             item.box(
@@ -132,4 +138,7 @@ def enclose(room: Room) -> None:
                 (max(2.25, room.height - 0.4), room.height),
                 paint,
             )
+        if d.chance(0.25):
+            for left, right in wall.stretches():
+                item.join(structure.panelling(d, right - left, room.height), left)
         room.mount(item, wall, 0)

@@ -119,9 +119,7 @@ def desk(d: Dice, width: float, depth: float, top: float) -> Item:
             drawers, z = span(0.4, side * (width / 2 - 0.22)), (d.pick(0.03, 0.03, 0.4), under)
             item.box(drawers, (y[0], y[1] - 0.04), z, frame)
             fronts(d, item, drawers, y[1] - 0.04, z, frame, 3)
-    if d.chance(0.12):
-        item.join(shelves(d, width, 0.25, d(0.5, 0.9)), 0, y[0] + 0.13, top)
-    if width > 1.4 and d.chance(0.3):
+    if width > 1.4 and d.chance(0.25):
         wing, end = (x[1] - d(0.45, 0.6), x[1]), y[1] + d(0.6, 1.1)
         item.box(wing, (y[1], end), (under, top), paint).box(
             wing, (end - 0.04, end), (0, under), frame
@@ -138,7 +136,7 @@ def shelves(d: Dice, width: float, depth: float, top: float) -> Item:
         item.box(x, (y[0], y[0] + 0.02), (0, top), paint)
     for level in levels:
         item.box(x, y, span(0.03, level), paint)
-    fullness = d(0.4, 1)
+    fullness = d(0.3, 1)
     for low, high in pairwise(levels):
         left = x[0] + 0.02
         while (right := min(left + d(0.1, 0.4), x[1])) > left + 0.05:
@@ -147,6 +145,28 @@ def shelves(d: Dice, width: float, depth: float, top: float) -> Item:
                 spines = paints.printed(d)._replace(pattern=paints.STRIPES, frequency=d(8, 20))
                 item.box((left, right), (y[0], y[1] - d(0, 0.1)), z, spines)
             left = right
+    return item
+
+
+def wall_shelves(d: Dice, width: float) -> Item:
+    """Laden boards, open shelves or a cupboard, whose back is at y = 0 and bottom at z = 0."""
+    depth, style = d(0.22, 0.38), d.pick("boards", "boards", "open", "closed")
+    if style == "open":
+        return Item().put(props.littered(d, shelves(d, width, depth, d(0.4, 0.9))), y=depth / 2)
+    x, paint = span(width), paints.board(d)
+    if style == "closed":
+        z = (0, d(0.35, 0.7))
+        item = Item("cabinet").box(x, (0, depth), z, paint)
+        fronts(d, item, x, depth, z, paint)
+        return item
+    item = Item("bookshelf")
+    for level in np.arange(d.count(1, 3)) * d(0.32, 0.42):
+        item.box(x, (0, depth), (level, level + 0.03), paint)
+        for along in np.arange(x[0] + 0.2, x[1] - 0.15, d(0.3, 0.6)):
+            if d.chance(0.45):
+                item.join(props.books(d, 0.22), along, depth / 2, level + 0.03)
+            elif d.chance(0.6):
+                item.put(props.small_thing(d), along, depth / 2, level + 0.03)
     return item
 
 
@@ -202,10 +222,12 @@ def odd_furniture(d: Dice) -> Item:
 
 
 def machine(d: Dice) -> Item:
-    """A copier, washer or water cooler: as large as a cabinet, but clutter."""
+    """A copier, washer or water cooler: as large as a cabinet, but an appliance."""
+    if item := props.model(d, "large appliance", "appliance", 0.4):
+        return item
     width, depth, top = d(0.4, 0.8), d(0.5, 0.7), d(0.8, 1.05)
     paint = d.pick(paints.white, paints.grey)(d)
-    item = Item().box(span(width), span(depth), (0, top), paint, 0.1)
+    item = Item("appliance").box(span(width), span(depth), (0, top), paint, 0.1)
     item.box(
         span(width * 0.6), span(0.08, depth / 2), (top * 0.35, top * 0.8), paints.dark(d), d(0.1, 1)
     )

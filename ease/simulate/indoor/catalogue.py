@@ -17,16 +17,28 @@ from ease.core.errors import EaseError
 from ease.core.files import write_bytes
 
 FURNITURE_FOLDER = Path("/usr/share/sweethome3d/furniture")
-CACHE_VERSION = 2
+CACHE_VERSION = 3
 LARGEST_MODEL_BYTES = 3_000_000
-SKIPPED_CATEGORIES = {"Exterior", "Vehicles", "Staircases", "Characters", "Doors and windows"}
+SKIPPED_CATEGORIES = {"Exterior", "Vehicles", "Staircases", "Doors and windows"}
 
 # The first pattern that matches the whole of a model's name decides its kind.
 KINDS = {
     "": r".*(plug|switch|socket|rug|carpet|mat|tatami|curtain|blind|railing|fence|living room"
     r"|light|lamppost|chimney|door|stall|container|upper.*|sink.*|vanity|shelves|bookcase"
     r"|.*high chair|ryokan chair|ceiling.*|pendant.*|chandelier.*|street.*|frame.*|mezzanine.*"
-    r"|.*basin|small lavatory|dressing table|opened.*|bidet|technical table)",
+    r"|.*basin|small lavatory|dressing table|opened.*|bidet|technical table"
+    r"|(lying down|holding|sitting) .*|wall flat tv|white board|wall lamp.*"
+    r"|cooktop|induction.*|hood)",
+    "person": r"(fe)?male|boy|girl",
+    "plant": r".*plant|plant box|yucca|spathiphyllum|orchids|tulips|white lily|cactus|flowers"
+    r"|bonsai tree|ficus|bamboo|christmas tree",
+    "lamp": r".*lamp|japanese lantern",
+    "screen": r"tv|tv 16:9|screen|apple i(mac|book).*|laptop",
+    "bag": r"backpack|handbag|suitcase|briefcase",
+    "box": r"(.*cardboard )?box|crate|gift",
+    "appliance": r"microwave|coffee (maker|machine|brewer)|toaster|.*oven|.*printer.*|.*stove"
+    r"|.*(washing|dryer) machine|cooker|water cooler|blender|mixer|deep fryer|.*water heater"
+    r"|boiler|chest freezer",
     "other": r".*(ottoman|puff|bench|piano|pool table|football table|tennis table|table tennis"
     r"|ladder|workbench|crib|baby bed|changing table|trunck|clothes horse)",
     "bin": r"dustbin|.*trash can|recycling bin",
@@ -43,19 +55,21 @@ KINDS = {
     "refrigerator": r".*fridge|refrigerator",
     "toilet": r"toilets unit",
     "bathtub": r"bath|.* bath|.*bathtub",
-    "clutter": r".*",
+    "object": r".*",
 }
+# Metres. A model of these kinds that is any larger stands on the floor, as a "large" one.
+LARGEST_ON_A_TABLE = {"object": 0.55, "box": 0.7, "appliance": 0.7, "plant": 0.8, "lamp": 0.9}
 
 
 @dataclass(frozen=True)
-class Model:
+class FurnitureModel:
     """Triangles in metres, centred over the origin, standing on z = 0 and facing +y."""
 
     corners: np.ndarray  # float32 [triangles, 3, 3]
     colours: np.ndarray  # float32 [triangles, 3], 0 to 1
 
 
-Catalogue = dict[str, list[Model]]
+Catalogue = dict[str, list[FurnitureModel]]
 
 
 @cache
@@ -72,7 +86,8 @@ def load_catalogue(folder: Path = FURNITURE_FOLDER) -> Catalogue:
         write_bytes(path, save(dict(pair for each in libraries for pair in _convert(each))))
     catalogue = defaultdict(list)
     for key, rows in sorted(load_file(path).items()):
-        catalogue[key.partition("/")[0]].append(Model(rows[:, :3], rows[:, 3]))
+        corners, colours = np.split(rows, [3], axis=1)
+        catalogue[key.partition("/")[0]].append(FurnitureModel(corners, colours.squeeze(1)))
     return dict(catalogue)
 
 
@@ -91,8 +106,8 @@ def _convert(library: Path) -> Iterator[tuple[str, np.ndarray]]:
                 continue
             if archive.getinfo(member).file_size > LARGEST_MODEL_BYTES:
                 continue
-            if kind == "clutter" and size.max() > 0.55:
-                kind = "large clutter"
+            if size.max() > LARGEST_ON_A_TABLE.get(kind, np.inf):
+                kind = f"large {kind}"
             corners, colours = _read_model(archive, PurePosixPath(member))
             rotation = np.array(entry.get("modelRotation", "1 0 0 0 1 0 0 0 1").split(), float)
             corners = (corners @ rotation.reshape(3, 3).T)[..., [0, 2, 1]] * (-1, 1, 1)

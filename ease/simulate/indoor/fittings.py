@@ -42,6 +42,7 @@ class Fitted:
         self.paint = paints.board(d)
         self.worktop = d.pick(paints.white, paints.beige, paints.grey, paints.dark, paints.wood)(d)
         self.top, self.depth = d(0.86, 0.94) - 0.06 * bathroom, d(0.56, 0.65) - 0.06 * bathroom
+        self.edge = d(0.03, 0.07)  # the thickness of the worktop
         self.upper_z = (d(1.35, 1.55), d(2.05, 2.35))
 
     def _base(self, x: Span, item: Item | None = None) -> Item:
@@ -64,12 +65,12 @@ class Fitted:
         return item
 
     def _counter(self, x: Span, with_sink: bool) -> Item:
-        d, item, y, z = self.d, Item("counter"), (0, self.depth), (self.top - 0.04, self.top)
+        d, item, y, z = self.d, Item("counter"), (0, self.depth), (self.top - self.edge, self.top)
         if d.chance(0.6):
-            item.box(x, (0, 0.025), (self.top, self.top + 0.1), self.worktop)
+            item.box(x, (0, 0.025), (self.top, self.top + d(0.05, 0.15)), self.worktop)
         width = min(d(0.42, 0.56) if self.bathroom else d(0.5, 0.85), x[1] - x[0] - 0.08)
         if not with_sink or width < 0.35:
-            return props.scatter(d, item.box(x, y, z, self.worktop), x, (0, 0.45), self.top, 9)
+            return self._laden(item.box(x, y, z, self.worktop), x)
         centre = d(x[0] + width / 2 + 0.04, x[1] - width / 2 - 0.04)
         hole_x, hole_y = span(width, centre), (0.09, self.depth - 0.08)
         _pierced(item, x, y, z, hole_x, hole_y, self.worktop)
@@ -99,14 +100,32 @@ class Fitted:
         _tap(d, sink, centre, 0.07, self.top)
         for side in ((x[0], hole_x[0]), (hole_x[1], x[1])):
             if side[1] - side[0] > 0.2:
-                props.scatter(d, item, side, (0, 0.45), self.top, 9)
+                self._laden(item, side)
         return item.put(sink)
+
+    def _laden(self, counter: Item, x: Span) -> Item:
+        d, (left, right), taken = self.d, x, []
+        if not self.bathroom and right - left > 0.6 and d.chance(0.55):
+            centre = d(left + 0.28, right - 0.28)
+            counter.put(props.small_appliance(d, d(0.25, 0.36)), centre, 0.24, self.top)
+            taken = [(side, 0.24) for side in span(0.3, centre)]
+        return props.scatter(d, counter, x, (0, 0.48), self.top, 9, taken)
+
+    def bar(self, length: float) -> Item:
+        """A worktop that overhangs a low wall or cupboards: a breakfast bar or reception desk."""
+        d, x, y = self.d, span(length), (0, self.d(0.4, 0.85))
+        top = d.pick(self.top, d(1, 1.12))
+        counter = Item("counter").box(span(length + 0.06), y, (top - self.edge, top), self.worktop)
+        name = d.pick("wall", "cabinet", "counter")
+        base = Item(name).box(x, (0.02, max(y) * d(0.4, 0.9)), (0, top - self.edge), self.paint)
+        props.scatter(d, counter, x, y, top)
+        return counter.join(base) if name == "counter" else counter.put(base)
 
     def _stove(self, x: Span) -> Item:
         d = self.d
         paint, glass = d.pick(paints.white, paints.grey, paints.dark)(d), paints.dark(d)
         item, inner = (
-            Item().box(x, (0, self.depth), (0, self.top), paint),
+            Item("appliance").box(x, (0, self.depth), (0, self.top), paint),
             (x[0] + 0.07, x[1] - 0.07),
         )
         item.box(x, (0, 0.08), (self.top, self.top + d(0.05, 0.25)), paint)
@@ -115,7 +134,8 @@ class Fitted:
         item.rod(
             (inner[0], self.depth + 0.05, 0.74), (inner[1], self.depth + 0.05, 0.74), 0.03, paint
         )
-        return item.box(x, (0, d(0.38, 0.5)), (d(1.35, 1.55), self.upper_z[0] + 0.25), paint)
+        z = (d(1.35, 1.55), self.upper_z[0] + 0.25)
+        return item.put(Item("appliance").box(x, (0, d(0.38, 0.5)), z, paint))  # its hood
 
     def _uppers(self, x: Span, low: float) -> Item:
         z = (low, self.upper_z[1])
@@ -139,7 +159,7 @@ class Fitted:
             if sink and not self.bathroom and x[1] - x[0] > 1.4 and d.chance(0.4):
                 paint = d.pick(paints.white, paints.grey, paints.dark)(d)
                 item.put(
-                    Item().box(
+                    Item("appliance").box(
                         (x[0], x[0] + 0.6), (0, self.depth - 0.02), (0.08, self.top - 0.04), paint
                     )
                 )

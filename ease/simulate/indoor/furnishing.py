@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from math import pi
 
-from ease.simulate.indoor import casework, fittings, groups, openings, props, seating
+from ease.simulate.indoor import casework, fittings, groups, openings, props, seating, structure
 from ease.simulate.indoor.dice import Dice
 from ease.simulate.indoor.room import Room
 from ease.simulate.indoor.shapes import Item, Span
@@ -49,7 +49,7 @@ def _bedroom(room: Room) -> None:
     for _ in range(1 + (room.area > 16 and d.chance(0.35))):
         _insist(lambda: groups.bed_set(d), room.against_wall)
     for _ in range(d.pick(0, 1, 1, 2)):
-        room.against_wall(groups.workplace(d, groups.any_chair(d)), 0.1)
+        _add_desks(room, groups.any_chair(d), attempts=2)
     _line_walls(
         room,
         {
@@ -66,7 +66,7 @@ def _bedroom(room: Room) -> None:
 
 def _lounge(room: Room) -> None:
     d = room.d
-    if room.area > 22 and d.chance(0.25):
+    if room.area > 20 and d.chance(0.3):
         _kitchen(room)
     if d.chance(0.4):
         _insist(lambda: seating.sofa(d), _one_of(d, room.against_wall, room.on_floor))
@@ -83,7 +83,7 @@ def _lounge(room: Room) -> None:
     for _ in range(d.count(0, int(room.area / 7))):
         room.on_floor(armchair, squared=d.chance(0.5))
     if d.chance(0.25):
-        room.against_wall(groups.workplace(d, groups.any_chair(d)), 0.1)
+        _add_desks(room, groups.any_chair(d))
     _line_walls(
         room,
         {
@@ -97,16 +97,25 @@ def _lounge(room: Room) -> None:
     )
 
 
+def _desks(d: Dice, chair: Item, overhead: float) -> Item:
+    desks = [groups.workplace(d, chair, overhead) for _ in range(d.pick(1, 1, 1, 1, 2))]
+    return groups.row(d, desks, 0.02)
+
+
+def _add_desks(room: Room, chair: Item, attempts: int = 3) -> None:
+    """By a wall, or else in the open. Only the first design has shelves, which windows rule out."""
+    d = room.d
+    for attempt in range(attempts):
+        desks = _desks(d, chair, 0.55 * (attempt == 0))
+        if room.against_wall(desks, 0) or (attempt > 0 and room.on_floor(desks)):
+            return
+
+
 def _office(room: Room) -> None:
     d = room.d
     chair = seating.office_chair(d)
     for _ in range(1 + int(room.area / 6 * d(0.4, 1.2))):
-        seat = chair if d.chance(0.7) else groups.any_chair(d)
-        desks = groups.row(d, [groups.workplace(d, seat) for _ in range(d.pick(1, 1, 2))], 0.02)
-        if d.chance(0.75):
-            room.against_wall(desks, 0.1)
-        else:
-            room.on_floor(desks)
+        _add_desks(room, chair if d.chance(0.7) else groups.any_chair(d))
     if d.chance(0.35):
         room.on_floor(_dining(room, groups.any_chair(d)))
     _line_walls(
@@ -189,6 +198,8 @@ def _kitchen(room: Room) -> None:
         for index in range(d.count(0, 3)):
             island.put(stool, 0.5 * (index - 1), -0.3)
         room.on_floor(island)
+    elif room.area > 9 and d.chance(0.3):
+        room.against_wall(Item().put(fitted.bar(d(1.1, 2)), turn=pi / 2), 0, flush=True)
     if d.chance(0.8):
         place = _one_of(d, room.on_floor, room.against_wall)
         _insist(lambda: _dining(room, seating.side_chair(d)), place)
@@ -239,6 +250,32 @@ def _hallway(room: Room) -> None:
     )
 
 
+def _corridor(room: Room) -> None:
+    _line_walls(room, {casework.bin_: 0.6, casework.odd_furniture: 0.3, casework.cabinet: 0.3})
+
+
+def _hall(room: Room) -> None:
+    """A tall lobby with columns, a reception counter and scattered seats."""
+    d = room.d
+    structure.add_columns(room)
+    if d.chance(0.5):
+        room.on_floor(fittings.Fitted(d).bar(d(1.8, 4)))
+    for _ in range(d.count(0, 2)):
+        room.on_floor(groups.lounge_set(d))
+    for _ in range(d.pick(0, 0, 1, 3)):
+        room.on_floor(props.person(d), squared=False)
+    _hallway(room)
+
+
+def _store(room: Room) -> None:
+    """A copy room, laundry or store."""
+    d = room.d
+    if d.chance(0.6):
+        run = fittings.Fitted(d).run(d(1.2, 2.6), d.chance(0.3), uppers=d.chance(0.7))
+        room.against_wall(run, flush=True)
+    _line_walls(room, {casework.machine: 1.5, casework.bookshelf: 1, casework.cabinet: 0.7})
+
+
 @dataclass(frozen=True)
 class RoomKind:
     furnish: Callable[[Room], None]
@@ -246,37 +283,48 @@ class RoomKind:
     width: Span
     depth: Span
     curtained: float = 0.1  # the chance that its windows have curtains
-    mess: float = 0.15  # the most loose things per square metre of floor
+    mess: float = 0.35  # the most loose things per square metre of floor
     closet: float = 0.04
     windows: tuple[int, ...] = (0, 1, 1, 2, 2, 3)
+    doors: tuple[int, ...] = (1, 1, 1, 2, 2, 3)
+    height: Span = (2.35, 3.1)
+    stairs: float = 0.02
 
 
 ROOM_KINDS = (
-    RoomKind(_bedroom, 17, (3.2, 6), (3, 5), curtained=0.55, mess=0.8, closet=0.4),
-    RoomKind(_lounge, 19, (3.6, 7.5), (3.2, 5.8), curtained=0.4, mess=0.5),
-    RoomKind(_office, 16, (3, 7), (2.7, 5.2), mess=0.6),
-    RoomKind(_kitchen, 17, (2.7, 5.6), (2.3, 4.4), windows=(0, 1, 1)),
-    RoomKind(_bathroom, 14, (2.3, 3.6), (1.55, 2.8), windows=(0, 0, 1)),
-    RoomKind(_meeting_room, 9, (4.2, 7.5), (3.6, 5.5), mess=0.08),
-    RoomKind(_classroom, 7, (5, 8), (4.2, 6.2), mess=0.05),
-    RoomKind(_library, 3, (4, 7), (3.5, 5.5)),
-    RoomKind(_hallway, 5, (4.5, 10), (1.8, 3.4)),
+    RoomKind(_bedroom, 17, (3.2, 6), (3, 5), curtained=0.6, mess=1.1, closet=0.4),
+    RoomKind(_lounge, 17, (3.6, 7.5), (3.2, 5.8), curtained=0.5, mess=0.6, stairs=0.08),
+    RoomKind(_office, 19, (3, 7), (2.7, 5.2), curtained=0.15, mess=0.9),
+    RoomKind(_kitchen, 16, (2.7, 5.6), (2.3, 4.4), curtained=0.2, windows=(0, 1, 1)),
+    RoomKind(_bathroom, 10, (2.3, 3.6), (1.55, 2.8), windows=(0, 0, 1), stairs=0),
+    RoomKind(_meeting_room, 7, (4.2, 7.5), (3.6, 5.5), curtained=0.2, mess=0.15),
+    RoomKind(_classroom, 5, (5, 8), (4.2, 6.2), mess=0.1),
+    RoomKind(_library, 2, (4, 7), (3.5, 5.5)),
+    RoomKind(_hallway, 4, (4.5, 10), (1.8, 3.4), stairs=0.5),
+    RoomKind(_corridor, 3, (7, 15), (1.4, 2.4), mess=0.1, windows=(0, 0, 1), doors=(2, 4, 6)),
+    RoomKind(_hall, 3, (7, 11), (5.5, 8), mess=0.1, doors=(2, 3, 4), height=(3, 5), stairs=0.6),
+    RoomKind(_store, 3, (2.5, 5), (2.2, 3.6), mess=1.3, windows=(0, 0, 1)),
 )
+UPSTAIRS = RoomKind(_bedroom, 0, (2.6, 3.8), (2.4, 3.2), curtained=0.4, height=(2.2, 2.5))
 
 
 def decorate(room: Room, mess: float) -> None:
     """What every room has: bins, pictures, and loose things on the walls and floor."""
     d = room.d
-    _line_walls(room, {casework.bin_: 0.5, casework.radiator: 0.1})
+    _line_walls(room, {casework.bin_: 0.6, casework.radiator: 0.1})
     picture = openings.picture(d)
-    for _ in range(d.pick(0, 0, 1, 2, 2, 4) if room.area > 7 else d.pick(0, 0, 0, 1)):
-        room.hang(d.pick(picture, openings.picture(d)))
+    for _ in range(d.pick(0, 0, 1, 2, 3, 4) if room.area > 7 else d.pick(0, 0, 0, 1)):
+        room.hang(picture if d.chance(0.5) else openings.picture(d))
     for _ in range(d.count(1, 5)):
         room.hang(openings.wall_thing(d))
-    room.kept_clear[:] = [box for box in room.kept_clear if box[2][1] > 1.9]
+    if d.chance(0.25):
+        room.hang(Item().put(casework.wall_shelves(d, d(0.6, 1.6)), z=d(1.1, 1.5)))
+    room.kept_clear[:] = [box for box in room.kept_clear if max(box.z) > 1.9]
     if room.area > 9 and d.chance(0.5):
         room.on_floor(groups.any_chair(d), squared=False)
-    for _ in range(int(room.area * mess * d(0, 1) + d(0, 1))):
+    if room.area > 9 and d.chance(0.06):
+        room.on_floor(props.person(d), squared=False)
+    for _ in range(int(room.area * mess * d(0.15, 1) + d(0, 1))):
         if d.chance(0.7):
             room.against_wall(props.floor_thing(d), 0)
         else:

@@ -4,7 +4,7 @@ from math import cos, pi, sin
 
 import numpy as np
 
-from ease.simulate.indoor import casework, props, seating
+from ease.simulate.indoor import casework, paints, props, seating
 from ease.simulate.indoor.dice import Dice
 from ease.simulate.indoor.shapes import Item, span
 
@@ -21,13 +21,15 @@ def _seat(
     x, y = x + back * sin(facing) + d.around(0.02), y - back * cos(facing)
     turn = facing + d.around(0.05 + mess * max(back, 0.05) * 1.8)
     group.put(chair, x, y, 0, turn)
-    if d.chance(0.05):
-        group.put(props.heap(d, 0.35), x, y, 0.47)
+    if d.chance(0.07):
+        group.put(d.pick(props.heap, props.bag)(d, 0.35), x, y, 0.47)
+    elif d.chance(0.015):
+        group.put(props.person(d, sitting=True), x, y, 0, turn)
 
 
 def dining_set(d: Dice, chair: Item, width: float, depth: float, both_sides: bool = True) -> Item:
     roundness = d.pick(0, 0, 0, 0, 0.3, 0.6) if both_sides else 0
-    group = props.littered(d, casework.table(d, width, depth, d(0.71, 0.78), roundness), 2)
+    group = props.littered(d, casework.table(d, width, depth, d(0.71, 0.78), roundness), d(0.5, 4))
     pitch, mess, present = chair.size()[0] + d(0.04, 0.3), d(0, 1), d(0.7, 1.1)
     count = max(1, int(width / pitch))
     places = [(x, depth / 2, pi) for x in (np.arange(count) - (count - 1) / 2) * width / count]
@@ -57,20 +59,45 @@ def round_set(d: Dice, chair: Item) -> Item:
     return group
 
 
-def workplace(d: Dice, chair: Item) -> Item:
-    width, depth, top = d(0.95, 1.9), d(0.55, 0.82), d(0.71, 0.78)
-    group = casework.desk(d, width, depth, top)
-    screens = d.pick(0, 1, 1, 2) if width > 1.2 else d.count(0, 1)
-    for x in (np.arange(screens) - (screens - 1) / 2) * 0.56 + d.around(0.1):
-        group.put(props.screen(d, d(0.42, 0.6)), x, -depth / 4, top, d.around(0.15) + x * 0.5)
-        group.put(props.papers(d, 0.3), x, depth / 4, top)
-    props.scatter(d, group, span(width), span(depth), top)
-    if d.chance(0.9):
-        _seat(d, group, chair, d(-0.25, 0.1), depth / 2 + 0.08, pi, d(0.5, 1.5))
-    if d.chance(0.35):
-        under = d.pick(casework.bin_(d), props.carton(d, 0.4))
-        group.put(under, d.pick(-1, 1) * (width / 2 + 0.24), -depth / 2 + 0.25)
+def workplace(d: Dice, chair: Item, overhead: float = 0.4) -> Item:
+    """A laden desk for one or two. `overhead` is the chance of shelves above it."""
+    seats = d.pick(1, 1, 1, 1, 2)
+    width, depth, top = d(0.95, 1.9) if seats == 1 else d(2, 3), d(0.55, 0.85), d(0.7, 0.78)
+    group, back, taken = casework.desk(d, width, depth, top), -depth / 2, []
+    for centre in (0,) if seats == 1 else span(width / 2):
+        screens = d.pick(0, 1, 1, 2) if width / seats > 1.2 else d.pick(0, 1, 1)
+        for x in (np.arange(screens) - (screens - 1) / 2) * 0.58 + d.around(0.08):
+            screen = props.screen(d, d(0.42, 0.58))
+            group.put(screen, centre + x, back / 2, top, d.around(0.15) + x * 0.5)
+            taken += [(centre + x + side, back / 2) for side in span(0.3)]
+        if screens and d.chance(0.8):
+            keys = Item("object").box(span(0.44), span(0.15), (0, 0.03), paints.dark(d))
+            group.put(keys, centre, depth / 4, top, d.around(0.1))
+        elif laptop := props.model(d, "screen", "screen", 0.4, (0.38, 0.28, 0.28)):
+            group.put(laptop, centre, 0, top, d.around(0.3))
+        if d.chance(0.85):
+            _seat(d, group, chair, centre + d(-0.25, 0.1), depth / 2 + 0.08, pi, d(0.5, 1.5))
+    props.scatter(d, group, span(width), span(depth), top, d(5, 14), taken)
+    for side in (-1, 1):
+        if d.chance(0.4):
+            group.put(_under_a_desk(d), side * (width / 2 + d.pick(-0.28, 0.26)), back + 0.28)
+    if d.chance(overhead):
+        shelves = casework.wall_shelves(d, width * d(0.6, 1))
+        group.put(shelves, 0, back, top + d(0.5, 0.8))
+    if d.chance(0.15):  # a cubicle's partition
+        z, paint = (0, d(1.1, 1.7)), d.pick(paints.grey, paints.beige, paints.fabric)(d)
+        partition = Item("wall").box(span(width + 0.1), (back - 0.07, back), z, paint)
+        group.put(partition.box(span(0.06, -width / 2 - 0.04), span(depth), z, paint))
     return group
+
+
+def _under_a_desk(d: Dice) -> Item:
+    kind = d.weighted({"computer": 3, "drawers": 3, "bin": 2, "loose": 2})
+    if kind == "computer":
+        return Item("appliance").box(span(0.2), span(0.45), (0, d(0.36, 0.5)), paints.dark(d))
+    if kind == "drawers":
+        return casework.cupboard(d, 0.4, 0.52, d(0.55, 0.67))
+    return casework.bin_(d) if kind == "bin" else d.pick(props.carton, props.bag)(d, 0.4)
 
 
 def row(d: Dice, items: list[Item], gap: float) -> Item:

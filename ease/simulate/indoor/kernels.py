@@ -1,37 +1,70 @@
 """The scanner's inner loops."""
 
+from typing import NamedTuple
+
 import numpy as np
 from numba import njit
 
-from ease.simulate.indoor.paints import BLOTCHES, PATCHES, STRIPES
+from ease.simulate.indoor.paints import (
+    BLOTCHES,
+    FREQUENCY,
+    OTHER_RED,
+    PATCHES,
+    PATTERN,
+    RED,
+    STRIPES,
+)
+
+PERIOD = 32  # of the lattice of random values behind every pattern
+_LATTICE = np.random.RandomState(0).random_sample((PERIOD,) * 3).astype(np.float32)
+_POSITIVE = 4096.0  # added to coordinates, so that truncating them rounds down
+NEAREST_RANGE = 0.35  # metres
 
 
-@njit(cache=True, nogil=True)
-def _hash(x: int, y: int, z: int) -> float:
-    value = (x * 73856093) ^ (y * 19349663) ^ (z * 83492791)
-    value = (value ^ (value >> 13)) * 1274126177
-    return ((value >> 16) & 0xFFFF) / 65535.0
+class Recording(NamedTuple):
+    """The points found so far: at most one in each cell of a grid."""
+
+    cell: float
+    grid: np.ndarray  # int32 [x, y, z]: each cell's row plus one, or 0 while it is empty
+    xyz: np.ndarray  # float32 [capacity, 3]
+    normals: np.ndarray  # float32 [capacity, 3], facing the eye
+    triangle: np.ndarray  # int32 [capacity]
 
 
-@njit(cache=True, nogil=True)
+class Surroundings(NamedTuple):
+    """The points in the 27 cells around each point, itself included."""
+
+    counts: np.ndarray  # int32 [points]
+    rows: np.ndarray  # int32 [points, 27], of which the first `counts` are set
+
+
+@njit(cache=True, nogil=True, inline="always")
+def _lattice(i: int, j: int, k: int) -> float:
+    return _LATTICE[i % PERIOD, j % PERIOD, k % PERIOD]
+
+
+@njit(cache=True, nogil=True, fastmath=True, inline="always")
 def _noise(x: float, y: float, z: float) -> float:
-    i, j, k = int(np.floor(x)), int(np.floor(y)), int(np.floor(z))
-    total = 0.0
-    for corner in range(8):
-        a, b, c = i + (corner & 1), j + (corner >> 1 & 1), k + (corner >> 2)
-        total += _hash(a, b, c) * (1 - abs(x - a)) * (1 - abs(y - b)) * (1 - abs(z - c))
-    return total
+    """The lattice, interpolated trilinearly."""
+    x, y, z = x + _POSITIVE, y + _POSITIVE, z + _POSITIVE
+    i, j, k = int(x), int(y), int(z)
+    u, v, w = x - i, y - j, z - k
+    low_low = _lattice(i, j, k) * (1 - w) + _lattice(i, j, k + 1) * w
+    low_high = _lattice(i, j + 1, k) * (1 - w) + _lattice(i, j + 1, k + 1) * w
+    high_low = _lattice(i + 1, j, k) * (1 - w) + _lattice(i + 1, j, k + 1) * w
+    high_high = _lattice(i + 1, j + 1, k) * (1 - w) + _lattice(i + 1, j + 1, k + 1) * w
+    return (low_low * (1 - v) + low_high * v) * (1 - u) + (high_low * (1 - v) + high_high * v) * u
 
 
-@njit(cache=True, nogil=True)
+@njit(cache=True, nogil=True, fastmath=True)
 def noise(xyz: np.ndarray, frequency: float, shift: float) -> np.ndarray:
     """A smooth random field between -0.5 and 0.5. Each `shift` gives a different one."""
     values = np.empty(len(xyz), np.float32)
     for row in range(len(xyz)):
         x, y, z = xyz[row, 0] * frequency, xyz[row, 1] * frequency, xyz[row, 2] * frequency
-        values[row] = (
-            _noise(0.8 * x + 0.6 * y + shift, 0.8 * y - 0.6 * x, z + 0.3 * x + shift) - 0.5
-        )
+        # The lattice is turned, so that it does not line up with the walls.
+        u, v, w = 0.8 * x + 0.6 * y, 0.8 * y - 0.6 * x, z + 0.3 * x
+        values[row] = _noise(u + shift, v + 0.37 * shift, w + 0.61 * shift) - 0.5
     return values
 
 
@@ -40,58 +73,53 @@ def texture(xyz: np.ndarray, paint: np.ndarray) -> np.ndarray:
     """Each point's colour, from its row of Paint fields."""
     rgb = np.empty((len(xyz), 3), np.float32)
     for row in range(len(xyz)):
-        pattern, frequency = paint[row, 6], np.float64(paint[row, 7])
+        pattern, frequency = paint[row, PATTERN], np.float64(paint[row, FREQUENCY])
         x, y, z = xyz[row, 0] * frequency, xyz[row, 1] * frequency, xyz[row, 2] * frequency
         if pattern == BLOTCHES:
             mix = min(1.0, max(0.0, 3 * _noise(x, y, z) - 1))
-        elif pattern == PATCHES:
-            mix = _hash(int(x + 99.3), int(y + 99.3), int(z + 99.3))
         elif pattern == STRIPES:
-            mix = _hash(int(x + y + 999), 0, 0)
+            mix = _lattice(int(x + y + _POSITIVE), 0, 0)
         else:
-            mix = 0.6 * _hash(int(x + 99.3), int(y + 99.3), int(z + 99.3)) ** 3
+            corner = _POSITIVE + 0.3  # off the floor and walls, where patches would flicker
+            mix = _lattice(int(x + corner), int(y + corner), int(z + corner))
+            mix = mix if pattern == PATCHES else 0.6 * mix**3
         for channel in range(3):
-            rgb[row, channel] = paint[row, channel] * (1 - mix) + paint[row, channel + 3] * mix
+            first, other = paint[row, RED + channel], paint[row, OTHER_RED + channel]
+            rgb[row, channel] = first * (1 - mix) + other * mix
     return rgb
 
 
 @njit(cache=True, nogil=True)
 def record(
+    recording: Recording,
+    count: int,
     eye: np.ndarray,
     rays: np.ndarray,
     struck: np.ndarray,
-    planes: np.ndarray,
-    limits: np.ndarray,
-    grid: np.ndarray,
-    cell: float,
-    points: np.ndarray,
-    triangle: np.ndarray,
-    count: int,
+    normals: np.ndarray,
+    offsets: np.ndarray,
+    reach: float,
+    least_cosine: float,
 ) -> int:
-    """Add one view's hits to the empty cells of `grid`, and return the new number of points.
+    """Add one view's hits to the `count` points recorded, and return their new number.
 
-    `planes` holds each triangle's normal and offset. `limits` is the nearest and the farthest range
-    and the smallest cosine of incidence. A row of `points` is a position and the normal that faces
-    the eye.
+    `struck` is the triangle that each ray met; `normals` and `offsets` are each triangle's plane.
     """
+    cell, grid, xyz, facing, triangle = recording
     for ray in range(len(rays)):
         hit = struck[ray]
-        if hit < 0 or count == len(points):
+        if hit < 0 or count == len(xyz):
             continue
-        slope, height = 0.0, np.float64(planes[hit, 3])
+        slope, height = 0.0, np.float64(offsets[hit])
         for axis in range(3):
-            slope += planes[hit, axis] * rays[ray, axis]
-            height -= planes[hit, axis] * eye[axis]
-        if abs(slope) < limits[2] or not limits[0] < height / slope < limits[1]:
+            slope += normals[hit, axis] * rays[ray, axis]
+            height -= normals[hit, axis] * eye[axis]
+        if abs(slope) < least_cosine or not NEAREST_RANGE < height / slope < reach:
             continue
         for axis in range(3):
-            points[count, axis] = eye[axis] + rays[ray, axis] * height / slope
-            points[count, axis + 3] = planes[hit, axis] if slope < 0 else -planes[hit, axis]
-        i, j, k = (
-            int(points[count, 0] / cell),
-            int(points[count, 1] / cell),
-            int(points[count, 2] / cell),
-        )
+            xyz[count, axis] = eye[axis] + rays[ray, axis] * height / slope
+            facing[count, axis] = normals[hit, axis] if slope < 0 else -normals[hit, axis]
+        i, j, k = int(xyz[count, 0] / cell), int(xyz[count, 1] / cell), int(xyz[count, 2] / cell)
         inside = (
             0 < i < grid.shape[0] - 1 and 0 < j < grid.shape[1] - 1 and 0 < k < grid.shape[2] - 1
         )
@@ -103,28 +131,28 @@ def record(
 
 
 @njit(cache=True, nogil=True)
-def neighbours(points: np.ndarray, grid: np.ndarray, cell: float) -> np.ndarray:
-    """Per point, how many points lie in the 27 cells around it, followed by their row numbers."""
-    table = np.zeros((len(points), 28), np.int32)
-    for row in range(len(points)):
-        i, j, k = int(points[row, 0] / cell), int(points[row, 1] / cell), int(points[row, 2] / cell)
+def neighbours(xyz: np.ndarray, grid: np.ndarray, cell: float) -> Surroundings:
+    counts, rows = np.empty(len(xyz), np.int32), np.empty((len(xyz), 27), np.int32)
+    for row in range(len(xyz)):
+        i, j, k = int(xyz[row, 0] / cell), int(xyz[row, 1] / cell), int(xyz[row, 2] / cell)
+        found = 0
         for a in range(i - 1, i + 2):
             for b in range(j - 1, j + 2):
                 for c in range(k - 1, k + 2):
-                    if grid[a, b, c]:
-                        table[row, 0] += 1
-                        table[row, table[row, 0]] = grid[a, b, c] - 1
-    return table
+                    rows[row, found] = grid[a, b, c] - 1  # an empty cell's is overwritten next
+                    found += grid[a, b, c] > 0
+        counts[row] = found
+    return Surroundings(counts, rows)
 
 
-@njit(cache=True, nogil=True)
-def blur(values: np.ndarray, table: np.ndarray) -> np.ndarray:
+@njit(cache=True, nogil=True, fastmath=True)
+def blur(values: np.ndarray, around: Surroundings) -> np.ndarray:
     """The mean of each point's neighbours' rows."""
-    means = np.empty_like(values)
+    means, counts, rows = np.empty_like(values), around.counts, around.rows
     for row in range(len(values)):
         for column in range(values.shape[1]):
-            total = 0.0
-            for slot in range(1, table[row, 0] + 1):
-                total += values[table[row, slot], column]
-            means[row, column] = total / table[row, 0]
+            total = np.float32(0)
+            for slot in range(counts[row]):
+                total += values[np.uint32(rows[row, slot]), column]
+            means[row, column] = total / counts[row]
     return means

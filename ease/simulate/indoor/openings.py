@@ -75,11 +75,12 @@ def closet(d: Dice, width: float, top: float, paint: Paint, wall_paint: Paint) -
     item = Item("wall").box(x, (-0.8, y[0]), (0, top), wall_paint)
     _surround(item, x, y, (0, top), 0.03, wall_paint, sill=False)
     item.put(Item("floor").box(x, (y[0], 0), (-0.1, -0.002), paints.floor(d)))
-    shelf = Item().box(x, (y[0], -0.35), span(0.03, 1.72), wall_paint)
+    shelf = Item("bookshelf").box(x, (y[0], -0.35), span(0.03, 1.72), wall_paint)
     item.put(props.littered(d, shelf, 12))
+    clothes = Item("object")
     for centre in np.arange(x[0] + 0.1, x[1] - 0.1, d(0.1, 0.2)):
-        item.put(props.hanging_cloth(d), centre, -0.45, 1.65, pi / 2 + d.around(0.2))
-    item.put(props.heap(d, 0.45), d(*x) * 0.6, -0.45)
+        clothes.join(props.hanging_cloth(d), centre, -0.45, 1.65, pi / 2 + d.around(0.2))
+    item.put(clothes).put(props.heap(d, 0.45), d(*x) * 0.6, -0.45)
     doors = _surround(Item("door"), x, (-0.1, 0.02), (0, top), d(0.02, 0.07), paint, sill=False)
     leaf = _leaf(d, width / 2, top, paint)
     doors.join(leaf, x[0], -0.03).join(leaf, d.pick(0, d(x[0], 0), x[0]), -0.08)
@@ -124,19 +125,19 @@ def window(d: Dice, width: float, z: Span) -> Item:
 def curtain(d: Dice, name: str, width: float, z: Span) -> Item:
     steps = max(12, int(width / 0.025))
     x, up = np.linspace(-width / 2, width / 2, steps), np.linspace(0, 1, 5)[:, None]
-    phase = np.cumsum(d.arrays.uniform(0.3, 1.7, steps)) * d(0.45, 1.2)
-    folds = np.sin(phase + up * d(0, 1.5)) * d(0.015, 0.06) * (1.1 - 0.5 * up)
+    phase = np.cumsum(d.arrays.uniform(0.3, 1.7, steps)) * d(0.3, 1.1)
+    folds = np.sin(phase + up * d(0, 1.5)) * d(0.015, 0.08) * (1.1 - d(0.1, 0.6) * up)
     y = folds + 0.025 * np.sin(x * d(2, 6) + d(0, 6)) * (1 - up)
     gathered = 1 - d.pick(0, 0, d(0, 0.3)) * np.sin(up * 2.6 + 0.5)
     paint = d.pick(paints.fabric, paints.fabric, paints.white)(d).losing(0)
     return Item(name).sheet(x * gathered, y, z[0] + up * (z[1] - z[0]), paint)
 
 
-def curtains(d: Dice, width: float, z: Span) -> Item:
-    """One drawn curtain or a parted pair."""
-    if d.chance(0.4):
+def curtains(d: Dice, width: float, z: Span, drawn: float = 0.45) -> Item:
+    """One curtain, with the chance `drawn`, or else a parted pair."""
+    if d.chance(drawn):
         return Item().put(curtain(d, "curtain", width, z), y=0.14)
-    panel = width * d(0.15, 0.4)
+    panel = width * d(0.14, 0.42)
     item, sheet = Item(), curtain(d, "curtain", panel, z)
     for side in (-1, 1):
         item.put(sheet, side * (width - panel) / 2, 0.14, turn=pi * (side > 0))
@@ -145,7 +146,7 @@ def curtains(d: Dice, width: float, z: Span) -> Item:
 
 def picture(d: Dice) -> Item:
     width, height = d.pick((d(0.25, 0.6), d(0.25, 0.7)), (d(0.5, 1.3), d(0.45, 1)))
-    depth, centre = d(0.012, 0.05), d(1.35, 1.75)
+    depth, centre = d.pick(0.004, d(0.012, 0.05), d(0.02, 0.06)), d(1.25, 1.85)
     item = Item("picture").box(
         span(width), (0, depth), span(height, centre), paints.board(d).losing(0)
     )
@@ -162,31 +163,30 @@ def picture(d: Dice) -> Item:
 
 
 def wall_thing(d: Dice) -> Item:
-    """Clutter on a wall: a board, mirror, screen, shelf, coat, or dispenser."""
-    kind = d.weighted({"board": 2, "mirror": 1, "screen": 1, "shelf": 1, "cloth": 2, "small": 4})
+    """What hangs on a wall: a board, mirror, screen, coat, or dispenser."""
+    kind = d.weighted({"board": 2, "mirror": 1, "screen": 1, "cloth": 2, "small": 4})
     if kind == "cloth":
         return Item().put(props.hanging_cloth(d), z=d(1.2, 1.8))
     if kind == "small":
         z = span(d(0.1, 0.38), d(0.9, 1.7))
-        return Item().box(span(d(0.08, 0.32)), (0, d(0.02, 0.15)), z, paints.anything(d), d(0, 0.5))
-    if kind == "shelf":
-        return props.littered(
-            d,
-            Item().box(span(d(0.5, 1.4)), (0, 0.24), span(0.03, d(1.2, 1.8)), paints.board(d)),
-            14,
-        )
+        x, depth = span(d(0.08, 0.36)), d(0.02, 0.18)
+        item = Item().box(x, (0, depth), z, paints.anything(d), d(0, 0.5))
+        apart = depth > props.THINNEST_THING and max(item.size()) > props.SMALLEST_THING
+        return item.called("object") if apart else item
     if kind == "mirror":
         return mirror(d, d(0.4, 1))
     if kind == "screen":
         return Item().put(props.screen(d, d(0.8, 1.4)), 0, 0.08, d(1, 1.3))
     x, z = span(d(1, 2.6)), (d(0.85, 1), d(1.9, 2.15))
-    item = Item().box(
+    item = Item("whiteboard").box(
         x, (0, 0.02), z, d.pick(paints.white, paints.white, paints.white, paints.dark)(d)
     )
+    item.box(x, (0, d(0.02, 0.09)), span(0.025, min(z)), paints.grey(d))  # the pen tray
     return _surround(item, x, (0, 0.035), z, 0.015, paints.grey(d))
 
 
 def mirror(d: Dice, width: float) -> Item:
     x, z = span(width), (d(1, 1.15), d(1.7, 2))
-    item = Item().box(x, (0, 0.02), z, paints.grey(d).losing(d(0.6, 1.2)))
+    glass = d.pick(paints.grey, paints.printed)(d).losing(d(0.2, 1))
+    item = Item("mirror").box(x, (0, 0.02), z, glass)
     return _surround(item, x, (0, 0.03), z, d(0, 0.04), paints.board(d))

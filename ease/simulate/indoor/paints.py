@@ -26,6 +26,12 @@ class Paint(NamedTuple):
         return self._replace(loss=loss)
 
 
+# The columns of an array with a Paint in each row.
+RED, OTHER_RED, PATTERN, FREQUENCY, LOSS = map(
+    Paint._fields.index, ("red", "other_red", "pattern", "frequency", "loss")
+)
+
+
 def _shaded(d: Dice, colour: Colour, contrast: float = 0.15) -> Paint:
     shade = 1 - d(0, contrast)
     red, green, blue = colour
@@ -100,7 +106,7 @@ def tiles(d: Dice) -> Paint:
 def wall(d: Dice) -> Paint:
     if d.chance(0.12):
         return _shaded(d, hsv_to_rgb(d(0, 1), d(0.08, 0.35), d(0.5, 0.9)), 0.08)
-    return d.weighted({white: 7, beige: 2.5, grey: 0.5, wood: 0.3, tiles: 0.4})(d)
+    return d.weighted({white: 7, beige: 2.5, grey: 0.5, wood: 0.5, tiles: 0.5, coloured: 0.4})(d)
 
 
 def floor(d: Dice) -> Paint:

@@ -170,7 +170,7 @@ def ottoman(d: Dice) -> Item:
 
 
 def bed(d: Dice) -> Item:
-    if item := props.model(d, "bed", "bed", 0.2):
+    if item := props.model(d, "bed", "bed", 0.12):
         return item
     width, length, top = d.pick(d(0.9, 1.1), d(1.35, 1.95)), d(1.9, 2.15), d(0.42, 0.78)
     item, frame, x, y = Item("bed"), paints.board(d), span(width), span(length)
@@ -187,11 +187,13 @@ def bed(d: Dice) -> Item:
     across[[1, -2]], along[-2], cover[0, 1:-1] = x, y[1], top - 0.01
     item.sheet(across, along, cover, d.pick(paints.white, paints.fabric, paints.fabric)(d))
     for centre in (0,) if width < 1.2 else span(width / 2):
-        flat = Item().box(
+        flat = Item("pillow").box(
             span(d(0.55, 0.72)), span(0.42), (0, d(0.12, 0.22)), paints.anything(d), 0.6
         )
         cushion = d.pick(flat, props.pillow(d, 0.62))
-        d.pick(item.put, item.join)(cushion, centre, y[0] + 0.33, top - 0.02, d.around(0.15))
+        d.pick(item.put, item.put, item.put, item.join)(
+            cushion, centre, y[0] + 0.33, top - 0.02, d.around(0.15)
+        )
     for _ in range(d.pick(0, 0, 1, 3)):
         item.put(props.heap(d, d(0.25, 0.55)), d(*x) * 0.6, d(*y) * 0.7, top + 0.03)
     return item

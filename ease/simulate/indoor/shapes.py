@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import cache
 from math import cos, pi, sin
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -12,6 +12,14 @@ from ease.simulate.indoor.paints import Paint
 
 Point = tuple[float, float, float]
 Span = tuple[float, float]
+
+
+class Extent(NamedTuple):
+    """An upright box, as its (low, high) along each axis."""
+
+    x: Span
+    y: Span
+    z: Span
 
 
 def span(width: float, centre: float = 0.0) -> Span:
@@ -53,7 +61,7 @@ _CUBE = np.array(list(np.ndindex(2, 2, 2)), float)[
 
 
 @dataclass(frozen=True)
-class Mesh:
+class PaintedMesh:
     corners: np.ndarray  # [triangles, 3, 3]
     paint: np.ndarray  # [triangles, fields of Paint]
     owner: np.ndarray  # [triangles]: the index in `Item.labels`
@@ -64,12 +72,16 @@ class Item:
 
     def __init__(self, name: str = "clutter") -> None:
         self.labels = [LABEL_OF[name]]
-        self._parts: list[Mesh] = []
+        self._parts: list[PaintedMesh] = []
+
+    def called(self, name: str) -> Self:
+        self.labels[0] = LABEL_OF[name]
+        return self
 
     def triangles(self, corners: np.ndarray, paint: Paint | np.ndarray) -> Self:
         paints = np.empty((len(corners), len(Paint._fields)), np.float32)
         paints[:] = paint
-        self._parts.append(Mesh(corners, paints, np.zeros(len(corners), np.int32)))
+        self._parts.append(PaintedMesh(corners, paints, np.zeros(len(corners), np.int32)))
         return self
 
     def box(
@@ -105,7 +117,7 @@ class Item:
     def put(self, other: "Item", x: float = 0, y: float = 0, z: float = 0, turn: float = 0) -> Self:
         """Add a copy of `other` as a separate object."""
         mesh = other.moved(x, y, z, turn)
-        self._parts.append(Mesh(mesh.corners, mesh.paint, mesh.owner + len(self.labels)))
+        self._parts.append(PaintedMesh(mesh.corners, mesh.paint, mesh.owner + len(self.labels)))
         self.labels += other.labels
         return self
 
@@ -123,31 +135,31 @@ class Item:
         owner[owner == len(self.labels) - len(other.labels)] = 0
         return self
 
-    def moved(self, x: float, y: float, z: float, turn: float) -> Mesh:
+    def moved(self, x: float, y: float, z: float, turn: float) -> PaintedMesh:
         mesh = self.mesh()
         rotation = np.array([(cos(turn), sin(turn), 0), (-sin(turn), cos(turn), 0), (0, 0, 1)])
         corners = mesh.corners.reshape(-1, 3) @ rotation + (x, y, z)
-        return Mesh(corners.reshape(-1, 3, 3), mesh.paint, mesh.owner)
+        return PaintedMesh(corners.reshape(-1, 3, 3), mesh.paint, mesh.owner)
 
-    def mesh(self) -> Mesh:
+    def mesh(self) -> PaintedMesh:
         if len(self._parts) > 1:
             fields = zip(*((p.corners, p.paint, p.owner) for p in self._parts), strict=True)
-            self._parts = [Mesh(*map(np.concatenate, fields))]
+            self._parts = [PaintedMesh(*map(np.concatenate, fields))]
         return self._parts[0]
 
-    def bounds(self) -> tuple[Span, Span, Span]:
+    def bounds(self) -> Extent:
         corners = self.mesh().corners
         x, y, z = ((float(axis.min()), float(axis.max())) for axis in corners.reshape(-1, 3).T)
-        return x, y, z
+        return Extent(x, y, z)
 
-    def object_bounds(self, x: float, y: float, turn: float) -> list[tuple[Span, Span, Span]]:
+    def object_bounds(self, x: float, y: float, turn: float) -> list[Extent]:
         """The box around each of its objects that is not tiny, once it is turned and moved."""
         mesh = self.moved(x, y, 0, turn)
         starts = 3 * np.flatnonzero(np.diff(mesh.owner, prepend=-1))
         points = mesh.corners.reshape(-1, 3)
         low, high = np.minimum.reduceat(points, starts), np.maximum.reduceat(points, starts)
         boxes = np.dstack([low, high])[(high - low).max(1) > 0.3].tolist()
-        return [((x0, x1), (y0, y1), (z0, z1)) for (x0, x1), (y0, y1), (z0, z1) in boxes]
+        return [Extent((x0, x1), (y0, y1), (z0, z1)) for (x0, x1), (y0, y1), (z0, z1) in boxes]
 
     def size(self) -> Point:
         x, y, z = self.bounds()
