@@ -55,3 +55,14 @@ def test_rows_are_in_the_files_own_axes_and_units():
     frame = Frame(TURNS["y"] * 0.3048, np.array([90.0, 0, 0]), "y")
     (row,) = table_of(corners, np.zeros(8, int), frame).rows()
     assert list(row.values()) == [0, "thing", 0.3, 8, *[102, 1.5, 8] * 2, 4, 2, 3, 0]
+
+
+@pytest.mark.parametrize("distance", [10, 200_000])
+def test_a_slanting_line_keeps_its_length_despite_rounding(distance):
+    random = np.random.default_rng(0)
+    along, yaw = random.uniform(0, 2, (50, 9)), random.uniform(-89, 89, 50)
+    flat = along * np.exp(1j * np.radians(yaw))[:, None] + distance * (1 + 1j)
+    xyz = np.stack([flat.real, flat.imag, along], axis=-1).reshape(-1, 3)
+    table = table_of(xyz, np.arange(50).repeat(9))
+    assert np.allclose(table.box_size, np.ptp(along, axis=1)[:, None] * [1, 0, 1])
+    assert np.allclose(table.box_yaw, yaw)
