@@ -22,6 +22,7 @@ class Style(NamedTuple):
     overhang: float
     colour: np.ndarray
     walls: np.ndarray
+    opacity: float = 1  # of a pitched roof: less for glass
 
 
 def style(site: Site, roofs: tuple[Roof, ...], pitch: tuple[float, float] = (0.3, 1.25)) -> Style:
@@ -95,15 +96,23 @@ def _roof(site: Site, owner: int, plot: Plot, eave: float, look: Style) -> None:
         ends = look.pitch * rng.uniform(1, 1.3) if look.roof == "hip" else STEEP
         edge, top = eave - look.pitch * look.overhang, eave + look.pitch * plot.width / 2
         site.block(
-            owner, wide, edge, top, colour, sides=look.walls, pitch=look.pitch, end_pitch=ends
+            owner,
+            wide,
+            edge,
+            top,
+            colour,
+            sides=look.walls,
+            pitch=look.pitch,
+            end_pitch=ends,
+            opacity=look.opacity,
         )
-        if 5.5 < plot.width < 16:
+        if 5.5 < plot.width < 16 and not site.grid.is_coarse:
             _roof_fittings(site, owner, plot, eave, look)
 
 
 def wing(site: Site, plot: Plot, height: float, look: Style, walled: bool = True) -> None:
     """One rectangular part of a building, with its ridge along the plot's length."""
-    cells = plot.cells()
+    cells = site.cells(plot)
     if not len(cells[0]):
         return
     rng, owner, ground = site.rng, site.new(BUILDING), site.terrain.height[cells]
@@ -112,7 +121,7 @@ def wing(site: Site, plot: Plot, height: float, look: Style, walled: bool = True
         site.block(owner, plot, ground.min() - 1, eave - 0.1, look.walls)
     _roof(site, owner, plot, eave, look)
     site.join(owner, plot.grown(0.6 * look.overhang))
-    if height > 4.8 and rng.random() < 0.35:
+    if height > 4.8 and not site.grid.is_coarse and rng.random() < 0.35:
         depth, length = rng.uniform(1, 2), plot.length * rng.uniform(0.25, 1)
         side = rng.choice([-1, 1])
         balcony = plot.part(0, side * (plot.width + depth) / 2, length, depth)
@@ -159,3 +168,14 @@ def outbuilding(site: Site, area: Plot) -> None:
     if site.claim(plot.grown(0.6)):
         look = style(site, ("gable", "gable", "shed", "flat"), (0.2, 0.8))._replace(overhang=0.15)
         wing(site, plot, rng.uniform(1.9, 2.9), look, rng.random() < 0.85)
+
+
+def tower(site: Site, plot: Plot, height: float, look: Style) -> None:
+    """A square tower under a spire."""
+    owner, ground = site.new(BUILDING), site.ground(plot.x, plot.y)
+    eave, pitch = ground + height, site.rng.uniform(0.5, 5)
+    site.block(owner, plot, ground - 2, eave, look.walls)
+    site.block(
+        owner, plot, eave, eave + pitch * plot.width / 2, look.colour, pitch=pitch, end_pitch=pitch
+    )
+    site.join(owner, plot)

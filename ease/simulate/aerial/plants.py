@@ -4,9 +4,9 @@ import math
 from typing import Literal, NamedTuple
 
 import numpy as np
+from numba import njit
 
-from ease.simulate.aerial.site import OPAQUE, SHRUB, TREE, Plot, Site
-from ease.simulate.aerial.terrain import REACH, cell_of, noise
+from ease.simulate.aerial.site import OPAQUE, SHRUB, TREE, Plot, Puffs, Site
 
 Form = Literal["conifer", "pine", "broadleaf", "column", "snag"]
 
@@ -22,6 +22,10 @@ _SPREAD: dict[Form, tuple[float, float]] = {
     "column": (0.4, 0.08),
     "snag": (0.5, 0.045),
 }
+_LOWEST_TREE = 3.0
+_REAL_CLUMPS = 700  # the most points of a real tree that are used
+_COARSE_CLUMPS = 40  # the most in a crown on a large site
+_STEM = np.array([0.02, 0.2, 0.38, 0.56, 0.72])  # its pieces' centres, as shares of the height
 
 
 class Species(NamedTuple):
@@ -94,26 +98,75 @@ def _lobes(
     return centres, sizes, 0.75 * sizes
 
 
-def tree(site: Site, kind: Species, x: float, y: float, height: float, radius: float) -> None:
-    rng, owner = site.rng, site.new(TREE)
+def _spun(rng: np.random.Generator, points: np.ndarray, wider: float, taller: float) -> np.ndarray:
+    angle = math.tau * rng.random()
+    cos, sin = wider * math.cos(angle), wider * math.sin(angle)
+    return points @ np.array([[cos, sin, 0], [-sin, cos, 0], [0, 0, taller]])
+
+
+def _crown(
+    rng: np.random.Generator, kind: Species, height: float, radius: float
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Clump centres from the tree's foot, with their radii and half heights."""
     depth = height * min(kind.crown_share * rng.uniform(0.8, 1.2), 0.95)
     if kind.form in ("conifer", "snag"):
         age = rng.uniform(0.8, 1.3) - height / 140  # old conifers lose their spires
         centres, sizes, heights = _whorls(rng, radius, depth, kind.taper * age)
     else:
         centres, sizes, heights = _lobes(rng, radius, min(depth, 3 * radius + 0.3 * depth))
-    lean = np.append(rng.normal(0, 0.05 if kind.form == "broadleaf" else 0.025, 2), 0)
-    foot = np.array([x, y, site.ground(x, y)])
     centres[:, 2] += height
+    return centres, sizes, heights
+
+
+def _coarse_tree(site: Site, kind: Species, foot: np.ndarray, height: float, radius: float) -> None:
+    """A large site turns and stretches a few crowns of fewer, larger clumps."""
+    rng, key = site.rng, (kind.form, int(height / 4))
+    if key not in site.crowns:
+        centres, sizes, heights = _crown(rng, kind, height, radius)
+        rows = np.append(0, rng.permutation(len(sizes))[:_COARSE_CLUMPS])
+        swell = (len(sizes) / len(rows)) ** 0.36
+        shape = centres[rows] / (radius, radius, height), sizes[rows] * swell / radius
+        site.crowns[key] = Puffs(0, *shape, heights[rows] * swell / height, 0, kind.colour)
+    unit = site.crowns[key]
+    centres = _spun(rng, unit.centres, radius, height) + foot
+    sizes = unit.radii * radius, unit.half_heights * height
+    site.puffs.append(Puffs(site.new(TREE), centres, *sizes, kind.density, kind.colour))
+
+
+def real_tree(
+    site: Site, points: np.ndarray, foot: np.ndarray, height: float, radius: float
+) -> None:
+    """A scanned tree, brought towards this size. Its points become clumps, to be scanned anew."""
+    rng = site.rng
+    most = 2 * _COARSE_CLUMPS if site.grid.is_coarse else _REAL_CLUMPS
+    points = points[rng.integers(len(points), size=min(most, len(points)))]
+    own_height = max(points[:, 2].max(), 0.5)
+    own_radius = max(1.5 * np.hypot(*points[:, :2].std(0)), 0.3)
+    taller = min(max(height / own_height, 0.4), 2)
+    wider = min(max(radius / own_radius, 0.6 * taller), 1.4 * taller)
+    size = max(wider * own_radius * math.sqrt(4 / len(points)), 0.12)
+    owner = site.new(TREE if taller * own_height >= _LOWEST_TREE else SHRUB)
+    centres = _spun(rng, points, wider, taller) + foot
+    site.puff(owner, centres, size, size, rng.uniform(0.3, 1) / size, site.pick(_LEAVES))
+
+
+def tree(site: Site, kind: Species, x: float, y: float, height: float, radius: float) -> None:
+    rng, foot = site.rng, np.array([x, y, site.ground(x, y)])
+    if len(site.real_trees) and kind.form != "conifer" and rng.random() < 0.7:
+        real_tree(site, site.real_trees[site.count(0, len(site.real_trees))], foot, height, radius)
+        return
+    if site.grid.is_coarse:
+        _coarse_tree(site, kind, foot, height, radius)
+        return
+    owner, (centres, sizes, heights) = site.new(TREE), _crown(rng, kind, height, radius)
+    lean = rng.normal(0, 0.05 if kind.form == "broadleaf" else 0.025, 3) * (1, 1, 0)
     centres += foot + centres[:, 2:] * lean
     colour = kind.colour * rng.normal(rng.normal(1, 0.08), 0.025, 3)
     density = kind.density * rng.uniform(0.7, 1.4) * (4 if rng.random() < 0.08 else 1)
-    site.puff(owner, centres, sizes, heights, density, colour)
-    stem = height * np.array([0.08, 0.25, 0.42, 0.6, 0.75])
-    girth = 0.04 + 0.009 * (height - stem)
-    site.puff(
-        owner, foot + np.outer(stem, lean + np.eye(3)[2]), girth, height / 8, OPAQUE, _BARK[0]
-    )
+    site.puffs.append(Puffs(owner, centres, sizes, heights, density, colour))
+    stem, girth = height * _STEM, 0.04 + 0.01 * height * (1 - _STEM)
+    lean[2] = 1
+    site.puff(owner, foot + stem[:, None] * lean, girth, height / 5, OPAQUE, _BARK[0])
 
 
 def _thickness(rng: np.random.Generator) -> float:
@@ -134,16 +187,34 @@ def hedge(site: Site, line: Plot) -> None:
     """A hedge along the plot's length, from tightly clipped to overgrown."""
     rng, owner = site.rng, site.new(SHRUB)
     height, width = rng.uniform(0.9, 3.6), rng.uniform(0.8, 3)
-    count = int(line.length * height * width * 4) + 2
+    count = int(line.length * height * width / site.grid.cell**2) + 2
     local = rng.uniform(-0.5, 0.5, (count, 2)) * (line.length, width - 0.6)
     cos, sin = math.cos(line.angle), math.sin(line.angle)
     xy = local @ np.array([[cos, sin], [-sin, cos]]) + (line.x, line.y)
     ragged = 1 + rng.choice([0.02, 0.2]) * np.sin(local[:, 0] * rng.uniform(0.5, 2))
     z = (height - 0.3) * ragged * np.minimum(rng.uniform(0.1, 1.4, count), 1)
-    z += site.terrain.height[cell_of(xy[:, 0]), cell_of(xy[:, 1])]
+    z += site.terrain.height[site.grid.cells(xy)]
     colour = site.pick(_LEAVES + _NEEDLES)
-    site.puff(owner, np.column_stack([xy, z]), 0.42, 0.35, _thickness(rng), colour)
+    site.puff(owner, np.column_stack([xy, z]), 0.84 * site.grid.cell, 0.35, _thickness(rng), colour)
     site.join(owner, line._replace(width=width))
+
+
+@njit(cache=True, nogil=True)
+def _find_room(
+    places: np.ndarray, radii: np.ndarray, tops: np.ndarray, spacing: float
+) -> list[int]:
+    """The trees that fit, when each in turn must keep clear of those before it."""
+    planted = [0]
+    for new in range(1, len(places)):
+        for old in planted:
+            # A much smaller tree can live under a tall one's crown.
+            room = (radii[old] + radii[new]) * spacing * (0.75 if tops[old] > 2 * tops[new] else 1)
+            x, y = places[old, 0] - places[new, 0], places[old, 1] - places[new, 1]
+            if x * x + y * y < room * room:
+                break
+        else:
+            planted.append(new)
+    return planted
 
 
 def stand(site: Site, mix: list[Species], heights: np.ndarray, spacing: float, gaps: float) -> None:
@@ -151,32 +222,44 @@ def stand(site: Site, mix: list[Species], heights: np.ndarray, spacing: float, g
 
     Crowns interlock when `spacing` is under one. `gaps` is the share of ground left in clearings.
     """
-    rng = site.rng
-    fertility = noise(rng, rng.uniform(5, 14))
-    fertile = fertility >= np.quantile(fertility, gaps)
-    places = rng.uniform(4 - REACH, REACH - 4, (len(heights), 2))
-    chosen = fertile[cell_of(places[:, 0]), cell_of(places[:, 1])]
-    xs, ys, radii, tops = np.zeros((4, len(heights)))
-    planted = 0
-    for (x, y), height in zip(places[chosen], np.sort(heights[chosen])[::-1], strict=True):
-        if not site.is_free(x, y):
-            continue
-        kind = mix[rng.integers(len(mix))]
-        if kind.form != "conifer":
-            height = min(height, rng.uniform(28, 38))
-        radius = kind.radius(height) * rng.uniform(0.8, 1.2)
-        # A much smaller tree can live under a tall one's crown.
-        room = (radii + radius) * np.where(tops > 2 * height, 0.75 * spacing, spacing)
-        if (np.hypot(xs - x, ys - y) < room)[:planted].any():
-            continue
-        xs[planted], ys[planted], radii[planted], tops[planted] = x, y, radius, height
-        planted += 1
-        tree(site, kind, x, y, height, radius)
+    rng, grid = site.rng, site.grid
+    fertility = grid.noise(rng, rng.uniform(0.2, 0.6) * grid.half_side)
+    fertile = (fertility >= np.quantile(fertility, gaps)) & ~site.taken & ~site.treeless
+    places = rng.uniform(3 - grid.reach, grid.reach - 3, (len(heights), 2))
+    chosen = fertile[grid.cells(places)]
+    if not chosen.any():
+        return
+    places, tops = places[chosen], np.sort(heights[chosen])[::-1]
+    kinds = [mix[index] for index in rng.integers(len(mix), size=len(tops))]
+    is_conifer = np.array([kind.form == "conifer" for kind in kinds])
+    tops = np.where(is_conifer, tops, np.minimum(tops, rng.uniform(28, 38, len(tops))))
+    radii = np.array([kind.radius(top) for kind, top in zip(kinds, tops.tolist(), strict=True)])
+    radii *= rng.uniform(0.8, 1.2, len(tops))
+    for index in _find_room(places, radii, tops, spacing):
+        x, y = places[index].tolist()
+        tree(site, kinds[index], x, y, float(tops[index]), float(radii[index]))
 
 
 def undergrowth(site: Site, count: int) -> None:
     """Shrubs, alone and in thickets."""
-    thickets = site.rng.uniform(-26, 26, (count // 2 + 1, 2))
-    for x, y in site.rng.normal(site.rng.choice(thickets, count), 2):
+    count = min(site.scaled(count), 2 * count)
+    thickets = site.rng.uniform(-1.1, 1.1, (count // 2 + 1, 2)) * site.grid.half_side
+    for x, y in site.rng.normal(site.rng.choice(thickets, count), 2).tolist():
         if site.is_free(x, y):
             shrub(site, x, y, site.rng.uniform(0.7, 3))
+
+
+def scrub(site: Site, cover: float, tallest: float) -> None:
+    """A mat of bushes over a share of the free ground, too tangled to tell one from the next."""
+    rng, grid = site.rng, site.grid
+    vigour = grid.noise(rng, rng.uniform(2, 5)) + rng.uniform(0.3, 1.5) * grid.noise(rng, 15)
+    vigour -= np.quantile(vigour, 1 - cover)
+    places = rng.uniform(-grid.reach, grid.reach, (vigour.size // 2, 2))
+    places = places[((vigour > 0) & ~site.taken)[grid.cells(places)]]
+    cells = grid.cells(places)
+    tops = 0.5 + (tallest - 0.5) * np.tanh(vigour[cells]) * rng.uniform(0.5, 1, len(places))
+    half_heights = np.minimum(0.3 * tops, 0.6)
+    centres = np.column_stack([places, site.terrain.height[cells] + tops - half_heights])
+    radii = grid.cell * rng.uniform(0.7, 1.5, len(places))
+    site.thicket = site.thicket or site.new(SHRUB)
+    site.puff(site.thicket, centres, radii, half_heights, _thickness(rng) / 2, site.pick(_LEAVES))

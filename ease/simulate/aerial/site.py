@@ -2,24 +2,20 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ease.simulate.aerial.terrain import AXIS, CELL, REACH, SIDE, Terrain
+from ease.simulate.aerial.terrain import Cells, Terrain
 
 CLASSES = ("building", "tree", "shrub", "vehicle", "pole", "fence")
-BACKGROUND_KINDS = ("ground", "clutter")
-BUILDING, TREE, SHRUB, VEHICLE, POLE, FENCE, GROUND, CLUTTER = range(8)
+BACKGROUND_KINDS = ("ground", "clutter", "bridge", "wire", "noise")
+BUILDING, TREE, SHRUB, VEHICLE, POLE, FENCE, GROUND, CLUTTER, BRIDGE, WIRE, NOISE = range(11)
 
 OPAQUE = 100.0  # the density of a puff that is wood or stone
 STEEP = 1000.0  # the pitch of an upright face
 
 Colour = Sequence[float] | np.ndarray
-
-
-def _index(position: float) -> int:
-    return min(max(int((position + REACH) / CELL + 0.5), 0), SIDE - 1)
 
 
 class Plot(NamedTuple):
@@ -51,16 +47,29 @@ class Plot(NamedTuple):
         v = (rng.random() - 0.5) * max(self.width - width, 0)
         return self.part(u, v, length, width)
 
-    def cells(self) -> tuple[np.ndarray, np.ndarray]:
-        """The terrain cells that it covers."""
-        cos, sin = math.cos(self.angle), math.sin(self.angle)
-        radius = math.hypot(self.length, self.width) / 2
-        left, bottom = _index(self.x - radius), _index(self.y - radius)
-        x = AXIS[left : _index(self.x + radius) + 1, None] - self.x
-        y = AXIS[bottom : _index(self.y + radius) + 1] - self.y
-        along, across = np.abs(x * cos + y * sin), np.abs(y * cos - x * sin)
-        columns, rows = np.nonzero((along <= self.length / 2) & (across <= self.width / 2))
-        return columns + left, rows + bottom
+    def corners(self) -> list[tuple[float, float]]:
+        u, v = self.length / 2, self.width / 2
+        return [self.at(-u, -v), self.at(u, -v), self.at(u, v), self.at(-u, v)]
+
+    def local(self, x: Any, y: Any) -> tuple[Any, Any]:
+        """The u and v of map coordinates, which may be numbers or arrays."""
+        cos, sin, x, y = math.cos(self.angle), math.sin(self.angle), x - self.x, y - self.y
+        return x * cos + y * sin, y * cos - x * sin
+
+
+_BLOCK_SHAPE = ("bottom", "top", "pitch", "end_pitch", "grade", "tilt", "opacity")
+BLOCK = np.dtype([(name, float) for name in Plot._fields + _BLOCK_SHAPE])
+
+
+class Puffs(NamedTuple):
+    """Upright spheroids in which a ray meets `density` leaves per metre."""
+
+    owner: int
+    centres: np.ndarray  # [puffs, 3]
+    radii: np.ndarray
+    half_heights: np.ndarray
+    density: float
+    colour: Colour
 
 
 class Site:
@@ -70,29 +79,61 @@ class Site:
     """
 
     def __init__(self, rng: np.random.Generator, terrain: Terrain) -> None:
-        self.rng = rng
-        self.terrain = terrain
+        self.rng, self.terrain, self.grid = rng, terrain, terrain.grid
+        reach = self.grid.reach
+        self.everywhere = Plot(0, 0, 0, 2 * reach - 8, 2 * reach - 8)
+        self.span = 3.0 * reach  # a line this long crosses the whole site
         self.labels = [GROUND]
-        self.blocks: list[tuple[float, ...]] = []
-        self.block_looks: list[tuple[float, ...]] = []  # owner and colour: tops, then sides
-        self.puffs = [np.empty((0, 6))]
-        self.puff_looks = [np.empty((0, 4))]
-        self.footprints: list[tuple[int, tuple[np.ndarray, np.ndarray]]] = []
-        self.taken = terrain.echo < 1
+        self.blocks: list[tuple[float, ...]] = []  # records of BLOCK
+        self.face_owners: list[int] = []  # for each block its top, then its sides
+        self.face_colours: list[Colour] = []
+        self.puffs: list[Puffs] = []
+        self.footprints: dict[int, Plot] = {}
+        self.roads: list[Plot] = []
+        self.moorings: list[Plot] = []  # water that is in use
+        self.taken = terrain.wet.copy()
+        self.treeless = np.zeros_like(self.taken)
+        self.thicket = 0  # the owner of all scrub, once there is any
+        self.real_trees: Sequence[np.ndarray] = ()
+        self.crowns: dict[tuple[str, int], Puffs] = {}  # shapes that a large site uses again
 
     def new(self, label: int) -> int:
         self.labels.append(label)
         return len(self.labels) - 1
 
+    def cell(self, x: float, y: float) -> tuple[int, int]:
+        return self.grid.index(x), self.grid.index(y)
+
+    def cells(self, plot: Plot) -> Cells:
+        """The terrain cells that a plot covers."""
+        radius, axis = math.hypot(plot.length, plot.width) / 2, self.grid.axis
+        left, bottom = self.cell(plot.x - radius, plot.y - radius)
+        right, top = self.cell(plot.x + radius, plot.y + radius)
+        u, v = plot.local(axis[left : right + 1, None], axis[bottom : top + 1])
+        columns, rows = np.nonzero((np.abs(u) <= plot.length / 2) & (np.abs(v) <= plot.width / 2))
+        return columns + left, rows + bottom
+
     def ground(self, x: float, y: float) -> float:
-        return float(self.terrain.height[_index(x), _index(y)])
+        return float(self.terrain.height[self.cell(x, y)])
+
+    def holds(self, x: float, y: float, margin: float = 0) -> bool:
+        return max(abs(x), abs(y)) < self.grid.reach + margin
 
     def is_free(self, x: float, y: float) -> bool:
-        return max(abs(x), abs(y)) < REACH - 4 and not self.taken[_index(x), _index(y)]
+        return self.holds(x, y, -3) and not self.taken[self.cell(x, y)]
+
+    def anywhere(self, spread: float, length: float, width: float) -> Plot:
+        """A plot at any angle, centred within `spread` of the middle each way."""
+        x, y = self.rng.uniform(-spread, spread, 2).tolist()
+        return Plot(x, y, self.rng.uniform(0, 2 * math.pi), length, width)
+
+    def scaled(self, count: float) -> int:
+        """As many things for this site as `count` is for one of 60 m square."""
+        return round(count * (self.grid.reach - 3) ** 2 / 30**2)
 
     def claim(self, plot: Plot) -> bool:
         """Reserve a plot, unless it is off the map or in use."""
-        cells = plot.cells()
+        cells = self.cells(plot)
         if not len(cells[0]) or self.taken[cells].any():
             return False
         self.taken[cells] = True
@@ -100,13 +141,14 @@ class Site:
 
     def join(self, owner: int, plot: Plot) -> None:
         """Record a footprint. Owners of one class whose footprints touch become one object."""
-        cells = plot.grown(0.3).cells()
-        self.taken[cells] = True
-        self.footprints.append((owner, cells))
+        self.taken[self.cells(plot.grown(0.3))] = True
+        self.footprints[owner] = plot
 
     def cover(self, plot: Plot, colour: Colour, growth: float = 0) -> None:
         """Pave, mow or sow a plot."""
-        cells = plot.cells()
+        columns, rows = self.cells(plot)
+        dry = ~self.terrain.wet[columns, rows]
+        cells = columns[dry], rows[dry]
         brightness = self.terrain.colour[cells].sum(1, keepdims=True)
         if len(brightness):
             self.terrain.colour[cells] = (brightness / brightness.mean()) ** 0.4 * colour
@@ -141,7 +183,8 @@ class Site:
         The whole shape climbs by `grade` along u and by `tilt` along v.
         """
         self.blocks.append((*plot, bottom, top, pitch, end_pitch, grade, tilt, opacity))
-        self.block_looks += [(owner, *colour), (owner, *(colour if sides is None else sides))]
+        self.face_owners += [owner, owner]
+        self.face_colours += [colour, colour if sides is None else sides]
 
     def puff(
         self,
@@ -153,10 +196,5 @@ class Site:
         colour: Colour,
     ) -> None:
         """Add upright spheroids in which a ray meets `density` leaves per metre."""
-        shapes, looks = np.empty((len(centres), 6)), np.empty((len(centres), 4))
-        shapes[:, :3], shapes[:, 3], shapes[:, 4] = centres, radius, half_height
-        shapes[:, 5] = density
-        looks[:, 0] = owner
-        looks[:, 1:] = self.rng.uniform(0.85, 1.15, (len(centres), 1)) * colour
-        self.puffs.append(shapes)
-        self.puff_looks.append(looks)
+        ones = np.ones(len(centres))
+        self.puffs.append(Puffs(owner, centres, radius * ones, half_height * ones, density, colour))
