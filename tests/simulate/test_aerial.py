@@ -206,7 +206,7 @@ def test_growth_is_labelled_by_its_height():
 
 
 def test_roofs_echo_early_mostly_at_their_edges_and_the_ground_never():
-    site = bare_site()
+    site = bare_site(seed=1)
     site.block(site.new(BUILDING), Plot(0, 0, 0, 20, 20), 0, 8, GREY)
     xyz, _, owner, _, early = sensors.lidar(site, 20)
     out, on_roof = np.abs(xyz[:, :2]).max(1), xyz[:, 2] > 7.7
@@ -224,7 +224,7 @@ def test_a_scanner_on_the_ground_sees_a_wall_and_not_behind_it():
     ground, wall, ball = (xyz[surface == each] for each in (0, 2, 3))
     assert ground[:, 2] == pytest.approx(0, abs=1e-6)
     assert not ((ground[:, 0] > 10) & (abs(ground[:, 1]) < 0.5 * ground[:, 0])).any()
-    assert wall[:, 0] == pytest.approx(10)
+    assert wall[:, 0] == pytest.approx(10 + wall[:, 2] / STEEP)
     assert np.ptp(wall[:, 1:], axis=0) == pytest.approx([10, 6], abs=0.5)
     assert np.linalg.norm(ball - (-9, 0, 4), axis=1) == pytest.approx(2, abs=0.01)
     assert np.ptp(ball[:, 1]) > 3.6

@@ -129,8 +129,8 @@ def _coarse_tree(site: Site, kind: Species, foot: np.ndarray, height: float, rad
         site.crowns[key] = Puffs(0, *shape, heights[rows] * swell / height, 0, kind.colour)
     unit = site.crowns[key]
     centres = _spun(rng, unit.centres, radius, height) + foot
-    sizes = unit.radii * radius, unit.half_heights * height
-    site.puffs.append(Puffs(site.new(TREE), centres, *sizes, kind.density, kind.colour))
+    sizes, heights = unit.radii * radius, unit.half_heights * height
+    site.puffs.append(Puffs(site.new(TREE), centres, sizes, heights, kind.density, kind.colour))
 
 
 def real_tree(
