@@ -11,6 +11,7 @@ from pathlib import Path
 
 from ease.datasets.store import Dataset
 from ease.evaluation.scoring import evaluate
+from ease.training.mixture import Mixture
 from ease.training.run import Request, train
 from ease_cli.process import keep_freed_memory
 
@@ -39,7 +40,7 @@ def main() -> None:
                 max_steps=options.steps,
                 resume=True,
             )
-            scores = evaluate(dataset, model=str(train(dataset, request)[0]))
+            scores = evaluate(dataset, model=str(train(Mixture.of(dataset), request)[0]))
             mean, any_class = scores.mean, scores.any_class
             print(
                 f"{name}, seed {seed}: mean AP {mean.ap:.1f}, AP50 {mean.ap50:.1f}; "

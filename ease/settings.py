@@ -11,7 +11,7 @@ Limit = Annotated[int, Meta(ge=0)]  # 0 switches it off
 Positive = Annotated[float, Meta(gt=0, le=1e9)]
 Amount = Annotated[float, Meta(ge=0, le=1e9)]
 Share = Annotated[float, Meta(ge=0, le=1)]
-Feature = Literal["colour", "position", "normal", "surface"]
+Feature = Literal["colour", "position", "normal", "surface", "echo", "zoom"]
 
 
 class Section(Struct, frozen=True, forbid_unknown_fields=True):
@@ -26,6 +26,7 @@ class Input(Section, frozen=True):
     colour_mean: tuple[float, float, float] = (0.5, 0.5, 0.5)  # of colour / 255
     colour_deviation: tuple[Positive, Positive, Positive] = (0.25, 0.25, 0.25)
     voxel_value: Literal["mean", "first"] = "mean"  # of the points inside
+    most_zoom: Annotated[float, Meta(ge=1, le=16)] = 1.0  # how far voxels grow for sparse clouds
 
 
 class PostActivationUNet(Section, frozen=True, tag_field="kind", tag="post-activation"):
@@ -134,6 +135,7 @@ class Augment(Section, frozen=True):
     contrast: Amount = 0.3
     colour_shift: Amount = 0.05  # per channel, as a share of the range
     colour_drop: Share = 0.2
+    echo_drop: Share = 0.25
 
 
 class Training(Section, frozen=True):
@@ -147,6 +149,7 @@ class Training(Section, frozen=True):
     weight_decay: Amount = 0.05
     clip: Amount = 10.0  # the largest gradient norm; 0 for no limit
     schedule: Literal["trapezoid", "polynomial", "one-cycle"] = "trapezoid"
+    fixed_norms_from: Share = 1.0  # of the run: batch norms then use their stored statistics
     validations: Limit = 5  # spread evenly, the last at the end
     mixed_precision: bool = True  # bfloat16, where the hardware has it
     seed: Limit = 0

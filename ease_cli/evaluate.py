@@ -105,6 +105,12 @@ def _show(summary: "Summary", paper: dict[str, float]) -> None:
     if paper:
         precision.add_row("paper's mean", *cells(paper, _COLUMNS), style="dim")
     results.print(precision)
+    if summary.iou:
+        points = table("points", {"iou": "IoU"})
+        for name, value in summary.iou.items():
+            points.add_row(name, f"{value:.1f}")
+        points.add_row("mean", f"{summary.mean_iou:.1f}", style="bold")
+        results.print("", points)
     if summary.coverage:
         coverage = table("", _COVERAGE)
         coverage.add_row("mean", *cells(summary.coverage, _COVERAGE), style="bold")

@@ -36,6 +36,9 @@ def predict(
     table: Annotated[
         bool, typer.Option("--table", help="Also write a .csv with one row for each object.")
     ] = False,
+    classify: Annotated[
+        bool, typer.Option("--classify", help="Also write ASPRS codes into LAS's Classification.")
+    ] = False,
     overwrite: options.Overwrite = False,
     up: options.Up = "auto",
     units: options.Units = None,
@@ -47,7 +50,7 @@ def predict(
         from ease.predict.files.job import Options
 
     written, failures = [], 0
-    settings = Options(model, table, up, units, device, overwrite)
+    settings = Options(model, table, up, units, device, overwrite, classify)
     with _tidy_termination():
         for outcome in predict_files(clouds, out, settings, TerminalProgress()):
             if isinstance(outcome, EaseError):

@@ -11,7 +11,13 @@ EXAMPLE = "Example: ease train --dataset plots --init aerial --max-minutes 20"
 
 
 def train(
-    dataset: Annotated[str, typer.Option(help="A dataset made by `ease prepare`.")],
+    dataset: Annotated[
+        list[str],
+        typer.Option(
+            metavar="NAME[=SHARE]",
+            help="A dataset made by `ease prepare`. Repeat it to mix several.",
+        ),
+    ],
     fold: Annotated[int | None, typer.Option(help="The S3DIS area to hold out.")] = None,
     recipe: Annotated[
         str | None, typer.Option(help="A recipe's name or TOML file. Default: the dataset's own.")
@@ -36,14 +42,14 @@ def train(
     """Train a model on a prepared dataset."""
     with quick_imports():
         from ease.core.devices import is_first_process
-        from ease.datasets.store import Dataset
         from ease.training import run as training
+        from ease.training.mixture import Mixture
 
     request = training.Request(
         fold, recipe, assignments or (), init, out, max_steps, max_minutes, resume, device
     )
     try:
-        model, state = training.train(Dataset.open(data, dataset), request, TerminalProgress())
+        model, state = training.train(Mixture.open(data, dataset), request, TerminalProgress())
     except KeyboardInterrupt:
         if is_first_process():
             messages.print("Stopped. The same command with --resume continues from the last save.")

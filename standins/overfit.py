@@ -16,6 +16,7 @@ from ease.metrics.summary import Summary
 from ease.model.sample import scene_sample
 from ease.training.checkpoint import Checkpoint, RunState
 from ease.training.loop import Trainer
+from ease.training.mixture import Mixture
 from ease.training.start import starting_model
 from standins import raw_downloads
 
@@ -53,7 +54,7 @@ def overfit(name: str, assignments: Sequence[str], folder: Path) -> Summary:
         raw_downloads.write_scannet(raw, scans=("scene0000_00", "scene0001_00"))
     dataset = prepare_benchmark(folder / name, BENCHMARKS[name], raw, Workers(1, SILENT))
     scenes = dataset.scenes("train", fold)
-    model = starting_model(dataset, fold, None, assignments, None, SILENT)
+    model = starting_model(Mixture.of(dataset), fold, None, assignments, None, SILENT)
     rng = np.random.default_rng(0)
     batch = [scene_sample(dataset.load(scene), model.settings, rng) for scene in scenes]
     state = RunState(model.settings.train.steps, None)

@@ -9,9 +9,10 @@ import numpy as np
 
 BACKGROUND = -1
 UNSCORED = -2
+UNSEEN = -3  # by the network; never in a finished result
 
 # What a Segmentation may hold for each point besides its object, and the value for "not seen".
-POINT_VALUES = {"edge": 0.0}
+POINT_VALUES = {"semantic": UNSEEN, "terrain": np.nan, "edge": 0.0}
 
 
 def _take(values: np.ndarray | None, rows: np.ndarray) -> np.ndarray | None:
@@ -28,6 +29,7 @@ class PointCloud:
     faces: np.ndarray | None = None  # int32 [triangles, 3]
     origin: np.ndarray = field(default_factory=lambda: np.zeros(3))  # float64 [3]
     early_echo: np.ndarray | None = None  # bool [points]: a lidar return that is not its last
+    ground: np.ndarray | None = None  # bool [points]: where the file says that the ground is
     grid_origin: np.ndarray | None = None  # [3]: where voxels start, if not at the lowest corner
 
     def __len__(self) -> int:
@@ -42,6 +44,7 @@ class PointCloud:
             normals=_take(self.normals, rows),
             faces=None,
             early_echo=_take(self.early_echo, rows),
+            ground=_take(self.ground, rows),
         )
 
     def transformed(self, matrix: np.ndarray) -> Self:
@@ -50,13 +53,19 @@ class PointCloud:
         normals = None if self.normals is None else self.normals @ matrix
         return replace(self, xyz=self.xyz @ matrix, normals=normals, grid_origin=None)
 
+    def shrunk(self, factor: float) -> Self:
+        if factor == 1:
+            return self
+        grid_origin = None if self.grid_origin is None else self.grid_origin / factor
+        return replace(self, xyz=self.xyz / np.float32(factor), grid_origin=grid_origin)
+
 
 @dataclass(frozen=True)
 class Scene:
     """A cloud with its ground truth.
 
-    `label` indexes the dataset's object classes followed by its named kinds of background (wall,
-    floor, ground). It is BACKGROUND for unnamed background and UNSCORED where the truth is unknown.
+    `label` indexes the dataset's object classes, then its named kinds of background (wall, floor,
+    ground), then its vague labels. It is BACKGROUND for unnamed background and UNSCORED if unknown.
     Every point of an instance has the same label, which is an object class. A point whose instance
     is UNSCORED may still have a label: its class is known, and it is in none of the instances.
     """
@@ -87,6 +96,7 @@ class Instances:
     offsets: np.ndarray  # int64 [instances + 1]: where each one starts in `points`
     classes: np.ndarray  # int32 [instances]
     scores: np.ndarray  # float32 [instances]
+    point_classes: np.ndarray | None = None  # [points], from a model that knows surfaces
 
     @classmethod
     def from_lists(
@@ -125,6 +135,8 @@ class Segmentation:
     classes: np.ndarray  # int32 [instances]: indices into `class_names`
     scores: np.ndarray  # float32 [instances], 0 to 1
     class_names: tuple[str, ...]
+    semantic: np.ndarray | None = None  # int16 [points]: the class of those in no object, or -1
+    terrain: np.ndarray | None = None  # float32 [points, 4]: see ease.predict.window.ground
     edge: np.ndarray | None = None  # float32 [points]: the edge probability, if it was asked for
 
     @classmethod
@@ -148,7 +160,14 @@ class Segmentation:
 
     @property
     def point_classes(self) -> np.ndarray:
-        return np.append(self.classes, np.int32(BACKGROUND))[self.instance]
+        """Each point's object's class or, from a model that knows surfaces, its own."""
+        classes = np.append(self.classes, np.int32(BACKGROUND))[self.instance]
+        return classes if self.semantic is None else np.where(classes < 0, self.semantic, classes)
+
+    @property
+    def heights(self) -> np.ndarray | None:
+        """Each point's metres over the terrain, from a model that knows the ground."""
+        return None if self.terrain is None else self.terrain[:, 0]
 
     @property
     def point_scores(self) -> np.ndarray:
@@ -157,4 +176,5 @@ class Segmentation:
     def as_instances(self) -> Instances:
         ends = np.bincount(self.instance + 1, minlength=len(self.scores) + 1).cumsum()
         points = np.argsort(self.instance, kind="stable")[ends[0] :].astype(np.int32)
-        return Instances(points, ends - ends[0], self.classes, self.scores)
+        point_classes = None if self.semantic is None else self.point_classes
+        return Instances(points, ends - ends[0], self.classes, self.scores, point_classes)

@@ -9,7 +9,8 @@ from ease.core.errors import EaseError
 from ease.geometry.edges import PAPER_RULE, EdgeRule
 from ease.metrics.scoring import Scoring
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+CLUTTER = "clutter"  # a kind of background that is no surface
 
 Split = Literal["train", "val", "test"]
 Triple = tuple[float, float, float]
@@ -35,11 +36,19 @@ class SceneInfo(msgspec.Struct, frozen=True):
         return self.colour_moments is not None
 
 
+class VagueLabel(msgspec.Struct, frozen=True):
+    """A label that only narrows down a point's class."""
+
+    names: tuple[str, ...]
+    among: bool  # whether the class is one of `names`, or is any other
+
+
 class DatasetInfo(msgspec.Struct, frozen=True, kw_only=True):
     version: int = FORMAT_VERSION
     name: str
     classes: tuple[str, ...]
     background_kinds: tuple[str, ...] = ()
+    vague_labels: tuple[VagueLabel, ...] = ()
     voxel_size: float
     upright: bool = True  # False where Z is not known to point up
     recipe: str
@@ -50,6 +59,11 @@ class DatasetInfo(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def has_colour(self) -> bool:
         return any(scene.has_colour for scene in self.scenes)
+
+    @property
+    def surfaces(self) -> tuple[str, ...]:
+        """The kinds of background that a model learns to name."""
+        return tuple(kind for kind in self.background_kinds if kind != CLUTTER)
 
     @property
     def folds(self) -> tuple[int, ...]:

@@ -5,9 +5,11 @@ from pathlib import Path
 from ease.core.errors import EaseError
 from ease.datasets.benchmarks.catalogue import BENCHMARKS, prepare_benchmark
 from ease.datasets.jobs import Workers
+from ease.datasets.own.classified import prepare_classified
 from ease.datasets.own.fields import LabelFields
+from ease.datasets.own.folder import clouds_in
 from ease.datasets.own.prepare import prepare_own
-from ease.datasets.simulated import DEFAULT_SCENES, SIMULATED, prepare_simulated
+from ease.datasets.simulated import DEFAULT_SCENES, SIMULATED, TreeFiles, prepare_simulated
 from ease.datasets.store import Dataset, dataset_folder
 
 _NO_FIELDS = LabelFields("")
@@ -26,19 +28,24 @@ def prepare_dataset(
 ) -> Dataset:
     folder = dataset_folder(data, name)
     known = [*BENCHMARKS, *SIMULATED]
-    if name in known and (fields != _NO_FIELDS or up != "auto" or units):
+    plants_trees = name == "sim-aerial" and source and fields.instance
+    if name in known and ((fields != _NO_FIELDS and not plants_trees) or up != "auto" or units):
         raise EaseError(f"{name} has its own labels and frame; give your own files another name.")
     if name in SIMULATED:
-        if source:
+        if source and not plants_trees:
             raise EaseError(f"{name} is simulated; leave out --source.")
-        return prepare_simulated(folder, scenes or DEFAULT_SCENES, seed or 0, workers)
+        trees = TreeFiles(tuple(clouds_in(source)), fields) if source else None
+        return prepare_simulated(folder, scenes or DEFAULT_SCENES, seed or 0, workers, trees)
     if scenes is not None or seed is not None:
         raise EaseError(f"--scenes and --seed are for {' and '.join(SIMULATED)}; leave them out.")
     if name in BENCHMARKS:
         return prepare_benchmark(folder, BENCHMARKS[name], source, workers)
+    source = source or data / "raw" / name
+    if fields.classes and not fields.instance:
+        return prepare_classified(folder, source, fields.classes, up, units, workers)
     if not fields.instance:
         raise EaseError(
             f"{name} is not one of {', '.join(known)}; for your own files, "
-            "give --source DIR and --instance-field FIELD."
+            "give --source DIR and --instance-field FIELD, or --class-field classification."
         )
-    return prepare_own(folder, source or data / "raw" / name, fields, up, units, workers)
+    return prepare_own(folder, source, fields, up, units, workers)

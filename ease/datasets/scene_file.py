@@ -33,6 +33,7 @@ def write_scene(path: Path, scene: Scene, rule: EdgeRule) -> None:
         "xyz": cloud.xyz.astype(np.float32, copy=False),
         "rgb": cloud.rgb,
         "normals": None if cloud.normals is None else cloud.normals.astype(np.float16),
+        "early_echo": cloud.early_echo,
         "instance": _narrowed(scene.instance),
         "label": _narrowed(scene.label),
         "superpoint": None if scene.superpoint is None else _narrowed(scene.superpoint),
@@ -58,7 +59,14 @@ def read_scene(path: Path, x_range: tuple[float, float] | None = None) -> Scene:
             part = file.get_slice(key)[start:end] if end > start else file.get_slice(key)[:1][:0]
             arrays[key] = part.astype(_LOADED_TYPES.get(key, part.dtype), copy=False)
         origin = file.get_tensor("origin")
-    cloud = PointCloud(arrays["xyz"], arrays.get("rgb"), arrays.get("normals"), origin=origin)
+    cloud = PointCloud(
+        arrays["xyz"],
+        arrays.get("rgb"),
+        arrays.get("normals"),
+        None,
+        origin,
+        arrays.get("early_echo"),
+    )
     return Scene(
         cloud, arrays["instance"], arrays["label"], arrays["edge"], arrays.get("superpoint")
     )

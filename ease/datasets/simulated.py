@@ -1,9 +1,11 @@
 """Datasets of simulated scans, which the embedded models are trained on."""
 
+import hashlib
 from functools import partial
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -12,6 +14,8 @@ from ease.core.types import Scene
 from ease.datasets.build import Note, Source, build_dataset
 from ease.datasets.info import DatasetInfo
 from ease.datasets.jobs import Workers
+from ease.datasets.own.fields import LabelFields
+from ease.datasets.single_trees import read_trees
 from ease.datasets.store import Dataset
 from ease.metrics.scoring import Scoring
 
@@ -27,7 +31,16 @@ SIMULATED = {
 }
 
 
-def prepare_simulated(folder: Path, scenes: int, seed: int, workers: Workers) -> Dataset:
+class TreeFiles(NamedTuple):
+    """Labelled scans whose objects are planted among the simulated trees."""
+
+    paths: tuple[Path, ...]
+    fields: LabelFields
+
+
+def prepare_simulated(
+    folder: Path, scenes: int, seed: int, workers: Workers, trees: TreeFiles | None = None
+) -> Dataset:
     """Simulate the dataset that `folder` is named after. More `scenes` extend an earlier run."""
     if scenes > SEED_STRIDE:
         raise EaseError(f"One seed gives at most {SEED_STRIDE:,} scenes; ask for fewer.")
@@ -35,12 +48,16 @@ def prepare_simulated(folder: Path, scenes: int, seed: int, workers: Workers) ->
     with workers.progress.task("Loading the simulator"):
         simulator = _simulator(blank.recipe)
     info = replace(blank, classes=simulator.CLASSES, background_kinds=simulator.BACKGROUND_KINDS)
+    # Scenes are made again when the simulator changes.
+    code = sorted(Path(simulator.__path__[0]).glob("*.py"))
+    digest = hashlib.sha256(b"".join(path.read_bytes() for path in code)).hexdigest()
     sources = [
         Source(
             name=f"{index:06d}",
             split="val" if index % _VAL_EVERY == 1 and index < _VAL_EVERY * _MOST_VAL else "train",
-            read=partial(_simulate, info.recipe, seed * SEED_STRIDE + index),
-            options=seed,
+            read=partial(_simulate, info.recipe, seed * SEED_STRIDE + index, trees),
+            files=trees.paths if trees else (),
+            options=(seed, digest, trees and trees.fields),
         )
         for index in range(scenes)
     ]
@@ -60,5 +77,6 @@ def _simulator(kind: str) -> ModuleType:
     return simulator
 
 
-def _simulate(kind: str, seed: int, note: Note) -> Scene:
-    return _simulator(kind).simulate(seed)
+def _simulate(kind: str, seed: int, trees: TreeFiles | None, note: Note) -> Scene:
+    simulate = _simulator(kind).simulate
+    return simulate(seed, read_trees(*trees)) if trees else simulate(seed)

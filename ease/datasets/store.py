@@ -41,10 +41,8 @@ class Dataset:
         content = path.read_bytes()
         try:
             version = msgspec.json.decode(content, type=_Versioned).version
-            if version != FORMAT_VERSION:
-                raise EaseError(
-                    f"{path} has format {version}, not {FORMAT_VERSION}; {again} again."
-                )
+            if version > FORMAT_VERSION:
+                raise EaseError(f"{path} has format {version}; upgrade ease, or {again} again.")
             return cls(path.parent, msgspec.json.decode(content, type=DatasetInfo))
         except msgspec.DecodeError as error:
             raise EaseError(f"{path} is damaged ({error}); {again} again.") from None

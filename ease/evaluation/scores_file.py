@@ -9,7 +9,7 @@ from ease.core.files import make_folder_for, write_bytes
 from ease.datasets.store import INFO_FILE, Dataset
 from ease.metrics.summary import Summary
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def check_scores_path(path: Path, dataset: Dataset) -> None:

@@ -11,9 +11,12 @@ from ease.core.progress import SILENT, Progress
 from ease.core.runs import default_model
 from ease.core.types import Instances, Scene
 from ease.datasets.info import SceneInfo
+from ease.datasets.label_sets import label_sets
 from ease.datasets.store import Dataset
+from ease.geometry.summary import summarise_cloud
 from ease.geometry.voxels import voxelise
 from ease.metrics.overlaps import Overlaps, find_overlaps
+from ease.metrics.semantic import class_overlaps
 from ease.metrics.summary import Summary, mean_of_folds, summarise
 from ease.model.file import Model, load_model
 from ease.predict.segmenter import Segmenter
@@ -107,7 +110,7 @@ def score_scenes(
             task.advance()
     by_rank = ranks.gather(overlaps)
     in_order = [by_rank[index % ranks.size][index // ranks.size] for index in range(len(scenes))]
-    return summarise(in_order, info.classes, info.scoring)
+    return summarise(in_order, info.classes, info.scoring, info.surfaces)
 
 
 def score_scene(
@@ -115,8 +118,14 @@ def score_scene(
 ) -> ScoredScene:
     scene, info = dataset.load(entry), dataset.info
     runs: list[NetworkRun] = []
-    found = predict_scene(model, entry.name, scene, info.classes, progress, runs.append)
+    found = predict_scene(
+        model, entry.name, scene, info.classes, progress, runs.append, info.surfaces
+    )
     overlaps = find_overlaps(scene, found, info.scoring, model.settings.inference.min_score)
+    if found.point_classes is not None:
+        allowed = label_sets(info, info.classes, info.surfaces).allowed
+        counts = class_overlaps(scene.label, found.point_classes, allowed)
+        overlaps = replace(overlaps, class_points=counts)
     return ScoredScene(model, entry, scene, found, overlaps, runs[0] if runs else None)
 
 
@@ -127,11 +136,13 @@ def predict_scene(
     class_names: Sequence[str],
     progress: Progress,
     watch: Callable[[NetworkRun], None] | None = None,
+    surface_names: Sequence[str] = (),
 ) -> Instances:
     """The model's candidates. Classes are matched by name; -1 is one that the list lacks."""
     cloud, settings = scene.cloud, model.settings
+    model = model.fitted_to(summarise_cloud(cloud.xyz))
     budget = _WINDOWS_IN_ONE_PIECE * settings.inference.tile_voxels
-    if len(cloud) > budget and len(voxelise(cloud.xyz, settings.input.voxel_size)) > budget:
+    if len(cloud) > budget and len(voxelise(cloud.xyz, model.voxel_size)) > budget:
         progress.note(
             f"{name} has over {budget:,} voxels, so it is tiled and only its confident objects "
             "count; a model with a larger inference.tile_voxels takes it whole."
@@ -139,5 +150,13 @@ def predict_scene(
         found = Segmenter(model).predict(cloud).as_instances()
     else:
         found = find_instances(model, cloud, scene.superpoint, watch)
-    known = np.array([class_names.index(n) if n in class_names else -1 for n in model.class_names])
-    return replace(found, classes=known[found.classes].astype(np.int32))
+
+    def indices_in(names: Sequence[str]) -> np.ndarray:
+        return np.array(
+            [*(names.index(n) if n in names else -1 for n in model.all_names), -1], np.int32
+        )
+
+    if found.point_classes is not None:
+        point_classes = indices_in([*class_names, *surface_names])[found.point_classes]
+        found = replace(found, point_classes=point_classes)
+    return replace(found, classes=indices_in(class_names)[found.classes])

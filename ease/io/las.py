@@ -25,7 +25,12 @@ EXTRA_BYTES = ("LASF_Spec", 4)
 STAMP = ("ease", 1)
 EMPTY_LAZ_BYTES = 256  # at most, after the header
 UNDESCRIBED = "undescribed bytes"
-GEOMETRY_LAYERS = lazrs.SELECTIVE_DECOMPRESS_Z | lazrs.SELECTIVE_DECOMPRESS_RGB
+GEOMETRY_LAYERS = (
+    lazrs.SELECTIVE_DECOMPRESS_Z
+    | lazrs.SELECTIVE_DECOMPRESS_RGB
+    | lazrs.SELECTIVE_DECOMPRESS_CLASSIFICATION
+    | lazrs.SELECTIVE_DECOMPRESS_FLAGS
+)
 
 
 @contextmanager
@@ -44,6 +49,8 @@ def _decoding() -> Iterator[None]:
 
 
 class LasFile(CloudFile):
+    is_lidar = True
+
     def __init__(self, path: Path) -> None:
         self.path = path
         size = path.stat().st_size

@@ -118,27 +118,41 @@ def recorded_frame(source: CloudFile) -> Frame:
 
 def positions_in_frame(chunk: Chunk, frame: Frame) -> np.ndarray:
     with np.errstate(over="ignore"):
-        return frame.to_metres(chunk.xyz).astype(np.float32)
+        return frame.to_metres(chunk.measured_xyz).astype(np.float32)
 
 
 def chunk_in_frame(chunk: Chunk, frame: Frame, with_normals: bool) -> PointCloud:
     normals = chunk.normals if with_normals else None
     turned = None if normals is None else frame.turn(normals)
-    return PointCloud(positions_in_frame(chunk, frame), chunk.rgb, turned, origin=frame.origin)
+    statistics = chunk.source.statistics
+    return PointCloud(
+        positions_in_frame(chunk, frame),
+        chunk.rgb,
+        turned,
+        origin=frame.origin,
+        early_echo=chunk.early_echo if statistics.has_echoes else None,
+        ground=chunk.is_ground if statistics.has_ground else None,
+    )
 
 
 def cloud_in_frame(source: CloudFile, frame: Frame, with_mesh: bool = True) -> PointCloud:
     """`with_mesh` also reads normals and faces, where the file has them."""
     parts = [chunk_in_frame(c, frame, with_mesh) for c in source.chunks(geometry_only=True)]
     xyz = np.concatenate([p.xyz for p in parts] or [np.empty((0, 3), np.float32)])
-    colours = [part.rgb for part in parts if part.rgb is not None]
-    normals = [part.normals for part in parts if part.normals is not None]
+
+    def joined(field: str) -> np.ndarray | None:
+        values = [getattr(part, field) for part in parts]
+        return np.concatenate(values) if values and values[0] is not None else None
+
+    normals = joined("normals")
     return PointCloud(
         np.ascontiguousarray(xyz),
-        np.concatenate(colours) if colours else None,
-        np.concatenate(normals) if any(map(np.any, normals)) else None,  # splats store zeros
+        joined("rgb"),
+        normals if normals is not None and normals.any() else None,  # splats store zeros
         source.faces() if with_mesh else None,
         frame.origin,
+        joined("early_echo"),
+        joined("ground"),
     )
 
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ease.core import asprs
 from ease.core.errors import EaseError
 from ease.geometry.summary import CloudSummariser, CloudSummary
 from ease.io.stamp import Stamp
@@ -30,6 +31,8 @@ NORMAL_NAMES = (
     ("normal_x", "normal_y", "normal_z"),
     ("normalx", "normaly", "normalz"),
 )
+ECHO_NAMES = (("return_number", "number_of_returns"), ("returnnumber", "numberofreturns"))
+_MOST_EARLY_ECHOES = 0.9
 ZEROTH_HARMONIC = 0.28209479177387814
 
 TRUNCATED = "is shorter than its header says, so it is cut off or damaged; copy or export it again."
@@ -60,6 +63,8 @@ class FileStatistics:
 
     summary: CloudSummary
     colour_peak: float | None  # None without colour, or when all points are the same grey
+    has_echoes: bool  # some lidar pulses returned more than once
+    has_ground: bool  # some points are classified as ground
 
 
 @dataclass(frozen=True)
@@ -87,6 +92,35 @@ class Chunk:
     def xyz(self) -> np.ndarray:
         """The file's own coordinates, as float64 with each axis contiguous."""
         return self.source.coordinates(self.records)
+
+    @cached_property
+    def classification(self) -> np.ndarray | None:
+        """ASPRS codes, where the format gives them that meaning."""
+        return self.column("classification") if self.source.is_lidar else None
+
+    @cached_property
+    def is_noise(self) -> np.ndarray:
+        if self.classification is None:
+            return np.zeros(len(self), bool)
+        return (self.classification == asprs.LOW_NOISE) | (self.classification == asprs.HIGH_NOISE)
+
+    @cached_property
+    def measured_xyz(self) -> np.ndarray:
+        """`xyz`, with NaN for the points that the file marks as noise or as withheld."""
+        if not self.source.is_lidar:
+            return self.xyz
+        set_aside = self.is_noise | (self.column("withheld") > 0)
+        return np.where(set_aside, np.nan, self.xyz.T).T if set_aside.any() else self.xyz
+
+    @property
+    def early_echo(self) -> np.ndarray | None:
+        """Whether each point's pulse returned again after it."""
+        numbers = self.source.echo_columns
+        return self.column(numbers[0]) < self.column(numbers[1]) if numbers else None
+
+    @property
+    def is_ground(self) -> np.ndarray | None:
+        return None if self.classification is None else self.classification == asprs.GROUND
 
     @cached_property
     def rgb(self) -> np.ndarray | None:
@@ -119,10 +153,11 @@ class CloudFile(ABC):
     stamp: Stamp
     columns: dict[str, np.dtype]  # every number that a point has besides its coordinates
     decoded_bytes: int
+    is_lidar = False  # whether it has LAS's classification and flags
 
     @abstractmethod
     def read_records(self, geometry_only: bool) -> Iterator[np.ndarray]:
-        """Rows as stored. `geometry_only` may leave out all but position, colour and normals."""
+        """Rows as stored. `geometry_only` may leave out what no model reads."""
 
     @abstractmethod
     def decode(self, records: np.ndarray, column: str) -> np.ndarray: ...
@@ -186,19 +221,23 @@ class CloudFile(ABC):
         loose = name.casefold()
         return known.get(name) or folded.get(loose) or folded.get(loose.removeprefix(SCALAR_PREFIX))
 
-    def _find_triple(self, spellings: tuple[tuple[str, ...], ...]) -> tuple[str, ...]:
+    def _find_all(self, spellings: tuple[tuple[str, ...], ...]) -> tuple[str, ...]:
         for names in spellings:
-            if len(found := tuple(filter(None, map(self._find, names)))) == 3:
+            if len(found := tuple(filter(None, map(self._find, names)))) == len(names):
                 return found
         return ()
 
     @cached_property
     def colour_columns(self) -> tuple[str, ...]:
-        return self._find_triple(COLOUR_NAMES)
+        return self._find_all(COLOUR_NAMES)
 
     @cached_property
     def normal_columns(self) -> tuple[str, ...]:
-        return self._find_triple(NORMAL_NAMES)
+        return self._find_all(NORMAL_NAMES)
+
+    @cached_property
+    def echo_columns(self) -> tuple[str, ...]:
+        return self._find_all(ECHO_NAMES)
 
     @cached_property
     def _all_records(self) -> list[np.ndarray]:
@@ -224,11 +263,19 @@ class CloudFile(ABC):
     def statistics(self) -> FileStatistics:
         summariser = CloudSummariser(self.count)
         darkest, brightest = np.inf, -np.inf
+        early = ground = 0
         for chunk in self.chunks(geometry_only=True):
-            summariser.add(chunk.xyz)
+            summariser.add(chunk.measured_xyz)
+            early += _count(chunk.early_echo)
+            ground += _count(chunk.is_ground)
             for values in map(chunk.column, self.colour_columns):
                 darkest = np.fmin(darkest, np.fmin.reduce(values))
                 brightest = np.fmax(brightest, np.fmax.reduce(values))
-        return FileStatistics(
-            summariser.finish(), float(brightest) if brightest > darkest else None
-        )
+        colour_peak = float(brightest) if brightest > darkest else None
+        # Some converters number every return 0 of 1.
+        has_echoes = 0 < early < _MOST_EARLY_ECHOES * self.count
+        return FileStatistics(summariser.finish(), colour_peak, has_echoes, ground > 0)
+
+
+def _count(marks: np.ndarray | None) -> int:
+    return 0 if marks is None else int(np.count_nonzero(marks))

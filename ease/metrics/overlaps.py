@@ -25,6 +25,7 @@ class Overlaps:
     pair_truth: np.ndarray  # [pairs]
     pair_points: np.ndarray  # [pairs]
     pieces: "Overlaps | None" = None  # the same with one prediction per point, for coverage
+    class_points: np.ndarray | None = None  # from `class_overlaps`, if every point has a class
 
     @property
     def pair_iou(self) -> np.ndarray:

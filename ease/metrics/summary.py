@@ -1,6 +1,7 @@
 """A split's scores, in percent."""
 
 from collections.abc import Iterable, Sequence
+from statistics import fmean
 
 import msgspec
 import numpy as np
@@ -9,6 +10,7 @@ from ease.metrics.average_precision import AP_THRESHOLDS, curves
 from ease.metrics.coverage import Coverage, measure_coverage
 from ease.metrics.overlaps import Overlaps
 from ease.metrics.scoring import Scoring
+from ease.metrics.semantic import class_ious
 
 
 class Precision(msgspec.Struct, frozen=True):
@@ -25,29 +27,46 @@ class Summary(msgspec.Struct, frozen=True):
     classes: dict[str, Precision]
     groups: dict[str, Precision]
     coverage: Coverage | None
+    iou: dict[str, float] = {}  # over points, of classes and surfaces, if the model has surfaces
+    mean_iou: float | None = None
 
 
-def summarise(scenes: Sequence[Overlaps], class_names: Sequence[str], scoring: Scoring) -> Summary:
+def summarise(
+    scenes: Sequence[Overlaps],
+    class_names: Sequence[str],
+    scoring: Scoring,
+    surface_names: Sequence[str] = (),
+) -> Summary:
     by_class = _precisions(scenes, len(class_names), scoring.min_points)
     pieces = [scene.pieces for scene in scenes if scene.pieces is not None]
+    iou = {}
+    if counts := [scene.class_points for scene in scenes if scene.class_points is not None]:
+        named = zip([*class_names, *surface_names], class_ious(np.sum(counts, axis=0)), strict=True)
+        iou = {name: value for name, value in named if value is not None}
     return Summary(
         mean=_mean(by_class),
         any_class=_precisions([s.as_one_class() for s in scenes], 1, scoring.min_points)[0],
         classes=dict(zip(class_names, by_class, strict=True)),
         groups={name: _mean(by_class[i] for i in group) for name, group in scoring.groups.items()},
         coverage=measure_coverage(pieces, len(class_names)) if pieces else None,
+        iou=iou,
+        mean_iou=fmean(iou.values()) if iou else None,
     )
 
 
 def mean_of_folds(folds: Sequence[Summary]) -> Summary:
     """The unweighted mean, which is how 6-fold S3DIS is published."""
     coverages = [msgspec.structs.astuple(fold.coverage) for fold in folds if fold.coverage]
+    names = dict.fromkeys(name for fold in folds for name in fold.iou)
+    iou = {name: fmean(fold.iou[name] for fold in folds if name in fold.iou) for name in names}
     return Summary(
         mean=_mean(fold.mean for fold in folds),
         any_class=_mean(fold.any_class for fold in folds),
         classes={name: _mean(fold.classes[name] for fold in folds) for name in folds[0].classes},
         groups={name: _mean(fold.groups[name] for fold in folds) for name in folds[0].groups},
         coverage=Coverage(*np.mean(coverages, axis=0).tolist()) if coverages else None,
+        iou=iou,
+        mean_iou=fmean(iou.values()) if iou else None,
     )
 
 

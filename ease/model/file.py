@@ -1,7 +1,7 @@
 """A model as one safetensors file: weights, text vectors, class names and settings."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -15,10 +15,14 @@ from torch.overrides import TorchFunctionMode
 from ease.core.devices import choose_device
 from ease.core.errors import EaseError
 from ease.core.files import write_bytes
+from ease.geometry.density import point_spacing
+from ease.geometry.summary import CloudSummary
 from ease.model.network import Network
+from ease.model.sample import zoom_for
 from ease.settings import Settings
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+_READABLE_VERSIONS = ("1", "2")  # 2 only adds fields, whose defaults describe 1
 EMBEDDED = ("indoor", "aerial")
 
 _ADVICE = {
@@ -29,9 +33,10 @@ _ADVICE = {
 Header = TypeVar("Header", bound=msgspec.Struct)
 
 
-class _ModelHeader(msgspec.Struct, frozen=True):
+class ModelHeader(msgspec.Struct, frozen=True, kw_only=True):
     class_names: tuple[str, ...]
     settings: Settings
+    surface_names: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -40,11 +45,43 @@ class Model:
     class_names: tuple[str, ...]
     text: Tensor  # [classes + 1, width]; the width is 0 without the semantic prior
     network: Network
+    surface_names: tuple[str, ...] = ()  # of what is no object, such as ground
+    zoom: float = 1  # not stored: how much the cloud at hand is shrunk
 
     @classmethod
-    def create(cls, settings: Settings, class_names: tuple[str, ...], text: Tensor) -> Self:
+    def create(
+        cls,
+        settings: Settings,
+        class_names: tuple[str, ...],
+        text: Tensor,
+        surface_names: tuple[str, ...] = (),
+    ) -> Self:
         """A model with random weights."""
-        return cls(settings, class_names, text, Network(settings, text))
+        return cls(
+            settings, class_names, text, Network(settings, text, len(surface_names)), surface_names
+        )
+
+    @property
+    def header(self) -> ModelHeader:
+        return ModelHeader(
+            class_names=self.class_names, settings=self.settings, surface_names=self.surface_names
+        )
+
+    @property
+    def all_names(self) -> tuple[str, ...]:
+        """What the classes of points index."""
+        return self.class_names + self.surface_names
+
+    @property
+    def voxel_size(self) -> float:
+        return self.settings.input.voxel_size * self.zoom
+
+    def fitted_to(self, summary: CloudSummary) -> Self:
+        """The same model, with voxels that suit a cloud's density."""
+        if self.settings.input.most_zoom == 1:
+            return self
+        spacing = point_spacing(summary.points, summary.count)
+        return replace(self, zoom=zoom_for(spacing, self.settings.input))
 
     @property
     def device(self) -> torch.device:
@@ -61,7 +98,7 @@ def save_model(model: Model, path: Path, half: bool = False) -> None:
         name: value.half() if half and value.dim() > 1 else value
         for name, value in model.network.state_dict().items()
     }
-    header = _ModelHeader(model.class_names, model.settings)
+    header = model.header
     write_tensors(path, "model", header, tensors | {"text": model.text})
 
 
@@ -69,21 +106,19 @@ def load_model(name_or_path: str | Path, device: str | torch.device = "auto") ->
     path = embedded_path(str(name_or_path)) if name_or_path in EMBEDDED else Path(name_or_path)
     if not path.is_file():
         raise EaseError(f"No model file at {path}; name a model file, {' or '.join(EMBEDDED)}.")
-    header, tensors = read_tensors(path, "model", _ModelHeader)
-    model = restore_model(path, header.settings, header.class_names, tensors)
+    header, tensors = read_tensors(path, "model", ModelHeader)
+    model = restore_model(path, header, tensors)
     model.network.to(choose_device(device)).eval()
     return model
 
 
-def restore_model(
-    path: Path, settings: Settings, class_names: tuple[str, ...], tensors: dict[str, Tensor]
-) -> Model:
+def restore_model(path: Path, header: ModelHeader, tensors: dict[str, Tensor]) -> Model:
     """The model that a file describes. Nothing is allocated until its weights are known to fit."""
     text = tensors.pop("text", torch.empty(0)).float()
-    if not class_names or text.dim() != 2 or len(text) != len(class_names) + 1:
+    if not header.class_names or text.dim() != 2 or len(text) != len(header.class_names) + 1:
         raise EaseError(f"{path} is damaged: its text vectors do not fit its classes.")
     with _Unallocated():
-        model = Model.create(settings, class_names, text)
+        model = Model.create(header.settings, header.class_names, text, header.surface_names)
     wanted = model.network.state_dict()
     if {n: t.shape for n, t in wanted.items()} != {n: t.shape for n, t in tensors.items()}:
         raise EaseError(f"{path} is damaged: its weights do not fit its settings.")
@@ -118,7 +153,7 @@ def read_tensors(
     try:
         with safe_open(path, "pt") as file:
             metadata = file.metadata() or {}
-            if (version := metadata[f"ease-{kind}"]) != str(FORMAT_VERSION):
+            if (version := metadata[f"ease-{kind}"]) not in _READABLE_VERSIONS:
                 raise EaseError(f"{path} has {kind} format {version}; upgrade ease to open it.")
             header = msgspec.json.decode(metadata["header"], type=header_type)
             return header, {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118

@@ -15,25 +15,32 @@ from ease.model.precision import mixed_precision
 from ease.model.prior import SemanticPrior
 from ease.model.sample import Sample
 from ease.model.surface import SURFACE_CHANNELS, surface_features
-from ease.settings import SeededDecoder, Settings, SuperpointDecoder
+from ease.settings import Input, SeededDecoder, Settings, SuperpointDecoder
 from ease.sparse.pyramid import Level, build_pyramid
 
-_CHANNELS = {"colour": 3, "position": 3, "normal": 3, "surface": 1 + SURFACE_CHANNELS}
+_CHANNELS = {"colour": 3, "position": 3, "normal": 3, "surface": 1, "echo": 2, "zoom": 1}
+
+
+def input_channels(settings: Input) -> list[str]:
+    """A name for each channel that the backbone reads."""
+    counts: dict[str, int] = {name: _CHANNELS[name] for name in settings.features}
+    counts |= {"shape": SURFACE_CHANNELS} if "surface" in counts else {}
+    return [f"{name} {index}" for name, count in counts.items() for index in range(count)]
 
 
 class Network(nn.Module):
-    def __init__(self, settings: Settings, text: Tensor) -> None:
+    def __init__(self, settings: Settings, text: Tensor, surfaces: int = 0) -> None:
         """`text` holds a vector for each class and, last, for "no instance"."""
         super().__init__()
         self.input, parts = settings.input, settings.network
-        inputs = sum(_CHANNELS[name] for name in self.input.features)
+        inputs = len(input_channels(self.input))
         self.backbone = build_backbone(inputs, parts.backbone)
         widths = self.backbone.widths
         prior = SemanticPrior(parts.decoder.width, text, parts.prior)
         self.decoder: nn.Module
         if isinstance(parts.decoder, SeededDecoder):
             voxel_size = self.input.voxel_size
-            self.decoder = SeededMaskDecoder(parts.decoder, widths, prior, voxel_size)
+            self.decoder = SeededMaskDecoder(parts.decoder, widths, prior, voxel_size, surfaces)
         elif isinstance(parts.decoder, SuperpointDecoder):
             self.decoder = SuperpointMaskDecoder(parts.decoder, widths, prior)
         else:

@@ -36,7 +36,7 @@ class Seeds:
     """The per-voxel predictions that the seeded decoder draws its queries from."""
 
     voxels: Tensor  # int64 [queries]
-    class_logits: Tensor  # [voxels, classes + 1], background last
+    class_logits: Tensor  # [voxels, classes + surfaces + 1], other background last
     offsets: Tensor  # [voxels, 3]: metres to the centre of the voxel's instance
 
 

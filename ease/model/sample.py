@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from ease.core.types import BACKGROUND, UNSCORED, PointCloud, Scene
+from ease.datasets.label_sets import LabelSets
 from ease.geometry.levelling import levelling_turn
 from ease.geometry.superpoints import with_superpoints
 from ease.geometry.voxels import Voxels, group_mean, voxelise
@@ -17,6 +18,9 @@ from ease.model.device_voxels import voxelise_on
 from ease.settings import Feature, Input, SeededDecoder, Settings, SuperpointDecoder
 
 _CPU = torch.device("cpu")
+_VOXEL_IN_SPACINGS = 0.95
+_ZOOM_STEPS = 2  # in each doubling; with few, similar clouds get the same voxels
+_BACKGROUND_WEIGHT, _MOST_WEIGHT = 0.5, 4
 
 
 @dataclass(frozen=True)
@@ -54,7 +58,9 @@ class Targets(Tensors):
     centres: Tensor  # [instances, 3]
     voxel_edge: Tensor  # [voxels]: the share of its points that are edges
     voxel_scored: Tensor  # bool [voxels]
-    unit_weight: Tensor  # [units]: greater in small instances, 0 where unscored
+    unit_weight: Tensor  # [units]: greater in small instances, 0 where nothing is known
+    unit_label: Tensor | None = None  # int64 [units]: rows of `label_sets`
+    label_sets: Tensor | None = None  # as in LabelSets; without them there are no surfaces
 
 
 @dataclass(frozen=True)
@@ -73,26 +79,45 @@ def cloud_sample(
     settings: Settings,
     superpoint: np.ndarray | None = None,
     device: torch.device = _CPU,
+    zoom: float = 1,
 ) -> Sample:
-    """The input for a cloud of finite points, at least one."""
-    cloud = gravity_aligned(cloud, settings.input)
+    """The input for a cloud of finite points, at least one. It is shrunk by `zoom`."""
+    cloud = gravity_aligned(cloud, settings.input).shrunk(zoom)
     group = partial(voxelise_on, device) if device.type == "cuda" else voxelise
     voxels = group(cloud.xyz, settings.input.voxel_size, cloud.grid_origin)
-    return _sample(_centred(cloud), voxels, settings, superpoint).to(device)
+    return _sample(_centred(cloud), voxels, settings, superpoint, zoom).to(device)
 
 
 def scene_sample(
-    scene: Scene, settings: Settings, rng: np.random.Generator, grid_xyz: np.ndarray | None = None
+    scene: Scene,
+    settings: Settings,
+    rng: np.random.Generator,
+    grid_xyz: np.ndarray | None = None,
+    labels: LabelSets | None = None,
+    zoom: float = 1,
 ) -> Sample:
-    """The input with its targets. `grid_xyz` replaces the positions for voxelising only."""
+    """The input with its targets. `grid_xyz` replaces the positions for voxelising only.
+
+    Both have already been shrunk by `zoom`. Without `labels`, the scene's classes are the model's.
+    """
     cloud = _centred(scene.cloud)
     voxels = voxelise(scene.cloud.xyz if grid_xyz is None else grid_xyz, settings.input.voxel_size)
-    sample = _sample(cloud, voxels, settings, scene.superpoint)
+    sample = _sample(cloud, voxels, settings, scene.superpoint, zoom)
     targets = _targets(replace(scene, cloud=cloud), voxels, sample.superpoints, settings)
+    if labels is not None:
+        targets = _with_labels(targets, scene.label[voxels.first_point], labels, settings)
     judged = None
     if isinstance(settings.network.decoder, SeededDecoder):
         judged = _draw_units(targets.unit_weight.numpy(), settings.loss.mask_samples, rng)
     return replace(sample, targets=targets, judged_units=judged)
+
+
+def zoom_for(spacing: float, settings: Input) -> float:
+    """How much a cloud with this spacing is shrunk, so that its voxels have neighbours."""
+    if settings.most_zoom == 1 or not spacing:
+        return 1.0
+    steps = round(_ZOOM_STEPS * np.log2(spacing * _VOXEL_IN_SPACINGS / settings.voxel_size))
+    return float(np.clip(2 ** (steps / _ZOOM_STEPS), 1, settings.most_zoom))
 
 
 def gravity_aligned(cloud: PointCloud, settings: Input) -> PointCloud:
@@ -107,7 +132,11 @@ def _centred(cloud: PointCloud) -> PointCloud:
 
 
 def _sample(
-    cloud: PointCloud, voxels: Voxels, settings: Settings, superpoint: np.ndarray | None
+    cloud: PointCloud,
+    voxels: Voxels,
+    settings: Settings,
+    superpoint: np.ndarray | None,
+    zoom: float,
 ) -> Sample:
     cloud = cloud if settings.input.colour else replace(cloud, rgb=None)
     on_superpoints = isinstance(settings.network.decoder, SuperpointDecoder)
@@ -120,7 +149,8 @@ def _sample(
         superpoints = _superpoints(cloud, superpoint)
     position = _voxel_values(cloud.xyz, voxels, settings.input)
     features = [
-        _feature(name, cloud, voxels, position, settings.input) for name in settings.input.features
+        _feature(name, cloud, voxels, position, settings.input, zoom)
+        for name in settings.input.features
     ]
     return Sample(
         torch.from_numpy(voxels.coords),
@@ -138,7 +168,12 @@ def _voxel_values(values: np.ndarray, voxels: Voxels, settings: Input) -> np.nda
 
 
 def _feature(
-    name: Feature, cloud: PointCloud, voxels: Voxels, position: np.ndarray, settings: Input
+    name: Feature,
+    cloud: PointCloud,
+    voxels: Voxels,
+    position: np.ndarray,
+    settings: Input,
+    zoom: float,
 ) -> np.ndarray:
     match name:
         case "colour" if cloud.rgb is None:
@@ -152,6 +187,13 @@ def _feature(
             return _voxel_values(cloud.normals, voxels, settings)
         case "surface":  # whether there is colour; the network adds the local shape
             return np.full((len(voxels), 1), cloud.rgb is not None, np.float32)
+        case "echo" if cloud.early_echo is None:
+            return np.zeros((len(voxels), 2), np.float32)
+        case "echo" if cloud.early_echo is not None:  # that they are known, and their share
+            early = _voxel_values(cloud.early_echo, voxels, settings)
+            return np.column_stack([np.ones_like(early), 2 * early])
+        case "zoom":
+            return np.full((len(voxels), 1), np.log2(zoom), np.float32)
     return position
 
 
@@ -193,9 +235,11 @@ def _targets(
     classes = np.zeros(slots, np.int64)
     classes[point_slot] = scene.label
     weights = np.zeros(slots, np.float32)
-    weights[BACKGROUND - UNSCORED] = 0.5
+    weights[BACKGROUND - UNSCORED] = _BACKGROUND_WEIGHT
     if len(present):
-        weights[present] = np.sqrt(sizes[present].mean() / sizes[present]).clip(0.5, 4)
+        weights[present] = np.sqrt(sizes[present].mean() / sizes[present]).clip(
+            _BACKGROUND_WEIGHT, _MOST_WEIGHT
+        )
     return Targets(
         unit_instance=torch.from_numpy(renumbered[unit_slot]),
         classes=torch.from_numpy(classes[present]),
@@ -203,6 +247,27 @@ def _targets(
         voxel_edge=torch.from_numpy(voxels.mean(scene.edge)),
         voxel_scored=torch.from_numpy(voxel_instance != UNSCORED),
         unit_weight=torch.from_numpy(weights[unit_slot]),
+    )
+
+
+def _with_labels(
+    targets: Targets, voxel_label: np.ndarray, labels: LabelSets, settings: Settings
+) -> Targets:
+    """The targets in the model's classes, with all that is known of voxels in no instance."""
+    allowed = torch.from_numpy(labels.allowed)
+    targets = replace(targets, classes=allowed[targets.classes].byte().argmax(1))
+    if not isinstance(settings.network.decoder, SeededDecoder):
+        return targets
+    # Such a voxel is in none of the masks, but a query that starts there may have found something.
+    doubtful = torch.from_numpy(labels.may_be_object[voxel_label] & (voxel_label != UNSCORED))
+    doubtful &= targets.unit_instance < 0
+    return replace(
+        targets,
+        unit_instance=targets.unit_instance.masked_fill(doubtful, UNSCORED),
+        unit_weight=targets.unit_weight.masked_fill(doubtful, _BACKGROUND_WEIGHT),
+        voxel_scored=targets.voxel_scored & ~doubtful,
+        unit_label=torch.from_numpy(voxel_label).long(),
+        label_sets=allowed,
     )
 
 

@@ -40,6 +40,8 @@ def augment(scene: Scene, settings: Settings, rng: np.random.Generator) -> tuple
         xyz=warped if rules.elastic_moves_points else xyz,
         rgb=_recolour(scene.cloud.rgb, rules, rng),
     )
+    if cloud.early_echo is not None and rng.random() < rules.echo_drop:
+        cloud = replace(cloud, early_echo=None)
     return replace(scene, cloud=cloud), warped
 
 

@@ -7,8 +7,7 @@ from typing import Self
 import msgspec
 from torch import Tensor
 
-from ease.model.file import Model, read_tensors, restore_model, write_tensors
-from ease.settings import Settings
+from ease.model.file import Model, ModelHeader, read_tensors, restore_model, write_tensors
 
 CHECKPOINT_FILE = "checkpoint.safetensors"
 _OPTIMISER = "optimiser:"
@@ -36,9 +35,7 @@ class RunState(msgspec.Struct):
         return min(max(by_steps, spent / (60 * self.max_minutes)), 1.0)
 
 
-class _Header(msgspec.Struct):
-    class_names: tuple[str, ...]
-    settings: Settings
+class _Header(ModelHeader, frozen=True, kw_only=True):
     state: RunState
 
 
@@ -52,7 +49,7 @@ class Checkpoint:
         model = self.model
         tensors = {_OPTIMISER + name: value for name, value in self.optimiser_state.items()}
         tensors |= model.network.state_dict()
-        header = _Header(model.class_names, model.settings, self.state)
+        header = _Header(**msgspec.structs.asdict(model.header), state=self.state)
         write_tensors(run / CHECKPOINT_FILE, "checkpoint", header, tensors | {"text": model.text})
 
     @classmethod
@@ -63,5 +60,5 @@ class Checkpoint:
             for name in list(tensors)
             if name.startswith(_OPTIMISER)
         }
-        model = restore_model(run / CHECKPOINT_FILE, header.settings, header.class_names, tensors)
+        model = restore_model(run / CHECKPOINT_FILE, header, tensors)
         return cls(model, optimiser_state, header.state)

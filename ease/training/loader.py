@@ -13,28 +13,44 @@ from torch.utils import data
 from ease.core.cores import core_count
 from ease.core.types import Scene
 from ease.datasets.info import SceneInfo
+from ease.datasets.label_sets import LabelSets, label_sets
 from ease.datasets.store import Dataset
+from ease.geometry.density import point_spacing
 from ease.geometry.edges import edge_labels
 from ease.geometry.voxels import voxelise
-from ease.model.sample import Sample, gravity_aligned, scene_sample
+from ease.model.file import ModelHeader
+from ease.model.sample import Sample, gravity_aligned, scene_sample, zoom_for
 from ease.settings import Settings
 from ease.training.augment import augment, crop
+from ease.training.mixture import Mixture
 from ease.training.paste import paste
 
 _CROP_TRIES = 100
 _LEAST_CROP_POINTS = 20_000
 _THIN_BELOW = 0.6  # thinning that keeps a larger share of the points changes little
+_DENSITY_POINTS = 4000
+_SPACING_ERROR = 0.8, 1.6  # a crop's density differs from its survey's, and is thinned later
 
 
-@dataclass(frozen=True)
 class Batches(data.Dataset[list[Sample]]):
-    dataset: Dataset
-    scenes: Sequence[SceneInfo]
-    settings: Settings
+    def __init__(self, mixture: Mixture, fold: int | None, model: ModelHeader) -> None:
+        self.shares, self.settings = mixture.shares, model.settings
+        self.sources = [
+            _Samples(
+                dataset,
+                dataset.scenes("train", fold if dataset.info.folds else None),
+                label_sets(dataset.info, model.class_names, model.surface_names),
+                model.settings,
+            )
+            for dataset in mixture.datasets
+        ]
 
     def __getitem__(self, number: int) -> list[Sample]:
-        size = self.settings.train.batch
-        return [self._sample(draw) for draw in range(number * size, (number + 1) * size)]
+        size, seed = self.settings.train.batch, self.settings.train.seed
+        chosen = np.random.default_rng([seed, 2, number]).choice(
+            len(self.shares), size, p=self.shares
+        )
+        return [self.sources[each].draw(number * size + place) for place, each in enumerate(chosen)]
 
     def stream(self, start: int, stride: int, device: torch.device) -> Iterator[list[Sample]]:
         """Batches start, start + stride, ... Workers prepare them while an accelerator computes."""
@@ -51,7 +67,17 @@ class Batches(data.Dataset[list[Sample]]):
         )
         return ([sample.to(device) for sample in batch] for batch in loader)
 
-    def _sample(self, draw: int) -> Sample:
+
+@dataclass(frozen=True)
+class _Samples:
+    """The training samples of one dataset."""
+
+    dataset: Dataset
+    scenes: Sequence[SceneInfo]
+    labels: LabelSets
+    settings: Settings
+
+    def draw(self, draw: int) -> Sample:
         seed = self.settings.train.seed
         epoch, place = divmod(draw, len(self.scenes))
         order = np.random.default_rng([seed, 0, epoch]).permutation(len(self.scenes))
@@ -64,8 +90,19 @@ class Batches(data.Dataset[list[Sample]]):
             scene = replace(
                 scene, edge=edge_labels(scene.cloud.xyz, scene.instance, scene.label, rule)
             )
-        scene, grid_xyz = augment(scene, self.settings, rng)
-        return scene_sample(scene, self.settings, rng, grid_xyz)
+        zoom = self._zoom(scene, rng)
+        scene, grid_xyz = augment(
+            replace(scene, cloud=scene.cloud.shrunk(zoom)), self.settings, rng
+        )
+        return scene_sample(scene, self.settings, rng, grid_xyz, self.labels, zoom)
+
+    def _zoom(self, scene: Scene, rng: np.random.Generator) -> float:
+        if self.settings.input.most_zoom == 1:
+            return 1
+        xyz = scene.cloud.xyz
+        drawn = xyz[rng.permutation(len(xyz))[:_DENSITY_POINTS]]
+        spacing = point_spacing(drawn, len(xyz)) * rng.uniform(*_SPACING_ERROR)
+        return zoom_for(spacing, self.settings.input)
 
     def _load(self, info: SceneInfo, rng: np.random.Generator) -> Scene:
         """Standing, and no denser than the recipe allows. Thinning drops the edge labels."""

@@ -22,6 +22,7 @@ from ease.training.checkpoint import Checkpoint
 from ease.training.loader import Batches
 from ease.training.log import MetricsLog
 from ease.training.losses import loss_terms
+from ease.training.mixture import Mixture
 from ease.training.optimiser import Optimiser
 
 _LOG_STEPS = 20
@@ -39,9 +40,9 @@ class Trainer:
         self.optimiser.restore(start.optimiser_state)
         self.skipped_in_a_row = 0
 
-    def run(self, dataset: Dataset, fold: int | None, folder: Path, progress: Progress) -> None:
-        state, ranks = self.state, self.ranks
-        batches = Batches(dataset, dataset.scenes("train", fold), self.model.settings).stream(
+    def run(self, mixture: Mixture, fold: int | None, folder: Path, progress: Progress) -> None:
+        state, ranks, dataset = self.state, self.ranks, mixture.first
+        batches = Batches(mixture, fold, self.model.header).stream(
             state.batches + ranks.rank, ranks.size, self.model.device
         )
         held_out = dataset.scenes("val", fold) if self.settings.validations else []
@@ -79,6 +80,11 @@ class Trainer:
         state, settings = self.state, self.settings
         torch.manual_seed(settings.seed << 32 | state.batches + self.ranks.rank)
         self.network.train().zero_grad()
+        # A few unlike scenes normalise very differently from the average that prediction uses.
+        if settings.fixed_norms_from <= state.fraction() < 1:
+            for module in self.network.modules():
+                if isinstance(module, torch.nn.BatchNorm1d):
+                    module.eval()
         statistics = [buffer for buffer in self.network.buffers() if buffer.is_floating_point()]
         statistics_before = torch.cat([buffer.flatten() for buffer in statistics])
         totals: dict[str, torch.Tensor] = {}
@@ -124,20 +130,20 @@ class Trainer:
         if state.fraction() < 1:  # the time limit must leave room for the last validation
             state.validation_seconds = self.ranks.gather(monotonic() - started)[0]
         mean = summary.mean
-        if mean.ap is None or mean.ap50 is None or mean.ap25 is None:
+        figures = {"AP": mean.ap, "AP50": mean.ap50, "AP25": mean.ap25, "mIoU": summary.mean_iou}
+        known = {name: value for name, value in figures.items() if value is not None}
+        if not known:
             return {}
         # AP alone stays at zero for too long to rank the early models.
-        score = mean.ap + mean.ap25 / 1000
+        score = known.get("AP", 0) + known.get("AP25", 0) / 1000 + known.get("mIoU", 0)
         improved = state.best is None or score >= state.best
         if improved:
             state.best = score
             if self.ranks.rank == 0:
                 save_model(self.model, folder / MODEL_FILE)
-        progress.note(
-            f"Step {state.steps}: AP {mean.ap:.1f}, AP50 {mean.ap50:.1f}, AP25 {mean.ap25:.1f}"
-            + (" (best so far)" if improved else "")
-        )
-        return {"val/ap": mean.ap, "val/ap50": mean.ap50, "val/ap25": mean.ap25}
+        shown = ", ".join(f"{name} {value:.1f}" for name, value in known.items())
+        progress.note(f"Step {state.steps}: {shown}" + (" (best so far)" if improved else ""))
+        return {f"val/{name.lower()}": value for name, value in known.items()}
 
     def save(self, folder: Path) -> None:
         """The checkpoint goes last, so that it never vouches for a model that is not there."""

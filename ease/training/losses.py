@@ -15,6 +15,8 @@ from ease.training.matching import Match, dice_loss, match_hungarian, match_insi
 
 Terms = Iterator[tuple[str, Tensor]]
 
+_IMPOSSIBLE = -1e4  # a log probability; an infinite one would spoil the gradients
+
 
 def loss_terms(
     outputs: Sequence[NetworkOutput], batch: Sequence[Sample], settings: Settings
@@ -75,9 +77,14 @@ def edge_loss(logits: Tensor, targets: Targets, positive_weight: float) -> Tenso
 
 def _voxel_terms(seeds: Seeds, position: Tensor, targets: Targets, voxel_size: float) -> Terms:
     instance = targets.unit_instance
-    background = targets.classes.new_full((2,), seeds.class_logits.shape[1] - 1)
-    classes = torch.cat([targets.classes, background])[instance]
-    each = functional.cross_entropy(seeds.class_logits, classes, reduction="none")
+    log_probs = seeds.class_logits.T.contiguous().log_softmax(0).T  # [voxels, outputs]
+    if targets.label_sets is None:
+        background = targets.classes.new_full((2,), log_probs.shape[1] - 1)
+        classes = torch.cat([targets.classes, background])[instance]  # [voxels]
+        each = functional.nll_loss(log_probs, classes, reduction="none")
+    else:  # a label may allow several classes, whose probabilities then add up
+        allowed = targets.label_sets[targets.unit_label]  # [voxels, outputs]
+        each = -log_probs.masked_fill(~allowed, _IMPOSSIBLE).logsumexp(1)
     yield "semantic", _weighted_mean(each, targets.unit_weight)
 
     inside = (instance >= 0).nonzero()[:, 0]

@@ -88,6 +88,7 @@ def _join(scene: Scene, guest: Scene) -> Scene:
         np.concatenate([scene.cloud.xyz, guest.cloud.xyz]),
         both(scene.cloud.rgb, guest.cloud.rgb),
         both(scene.cloud.normals, guest.cloud.normals),
+        early_echo=both(scene.cloud.early_echo, guest.cloud.early_echo),
     )
     superpoint = None
     if scene.superpoint is not None and guest.superpoint is not None:

@@ -12,11 +12,11 @@ from ease.core.errors import EaseError
 from ease.core.files import remove_partial_files, write_bytes
 from ease.core.progress import SILENT, Progress
 from ease.core.runs import LAST_MODEL_FILE, METRICS_FILE, MODEL_FILE, SETTINGS_FILE, default_run
-from ease.datasets.store import Dataset
 from ease.recipes import assignment_values, change_settings, recipe_values
 from ease.settings import Training
 from ease.training.checkpoint import CHECKPOINT_FILE, Checkpoint, RunState
 from ease.training.loop import Trainer
+from ease.training.mixture import Mixture
 from ease.training.start import starting_model
 
 
@@ -35,13 +35,15 @@ class Request:
     device: str = "auto"
 
 
-def train(dataset: Dataset, request: Request, progress: Progress = SILENT) -> tuple[Path, RunState]:
+def train(mixture: Mixture, request: Request, progress: Progress = SILENT) -> tuple[Path, RunState]:
     """Train to the end of the schedule. Returns the best model's file and the run's counters."""
+    dataset = mixture.first
     scenes = dataset.scenes("train", request.fold)
-    if not scenes:
-        raise EaseError(
-            f"{dataset.info.name} has no training scenes; add some and prepare it again."
-        )
+    for each in mixture.datasets:
+        if not each.scenes("train", request.fold if each.info.folds else None):
+            raise EaseError(
+                f"{each.info.name} has no training scenes; add some and prepare it again."
+            )
     if request.max_minutes is not None and not 0 < request.max_minutes < math.inf:
         raise EaseError("--max-minutes must be a number above zero.")
     folder = request.out or default_run(dataset.info.name, request.fold)
@@ -49,15 +51,15 @@ def train(dataset: Dataset, request: Request, progress: Progress = SILENT) -> tu
     with process_group(device) as ranks:
         progress = progress if ranks.rank == 0 else SILENT
         if request.resume and (folder / CHECKPOINT_FILE).exists():
-            start = _resumed(folder, dataset, request)
+            start = _resumed(folder, mixture, request)
             progress.note(f"Resuming {folder} after step {start.state.steps}.")
         else:
             _refuse_to_overwrite(folder)
             model = starting_model(
-                dataset, request.fold, request.recipe, request.assignments, request.init, progress
+                mixture, request.fold, request.recipe, request.assignments, request.init, progress
             )
             state = RunState(
-                request.max_steps, request.max_minutes, dataset.info.name, request.fold
+                request.max_steps, request.max_minutes, mixture.description, request.fold
             )
             if not request.max_steps and not request.max_minutes:
                 state.max_steps = _planned_steps(model.settings.train, len(scenes), ranks.size)
@@ -68,7 +70,7 @@ def train(dataset: Dataset, request: Request, progress: Progress = SILENT) -> tu
             start.save(folder)
             settings = msgspec.json.format(msgspec.json.encode(start.model.settings))
             write_bytes(folder / SETTINGS_FILE, settings)
-        Trainer(start, device, ranks).run(dataset, request.fold, folder, progress)
+        Trainer(start, device, ranks).run(mixture, request.fold, folder, progress)
     return folder / MODEL_FILE, start.state
 
 
@@ -92,12 +94,12 @@ def _planned_steps(settings: Training, scenes: int, ranks: int) -> int:
     return math.ceil(draws / (settings.batch * settings.accumulate * ranks))
 
 
-def _resumed(folder: Path, dataset: Dataset, request: Request) -> Checkpoint:
+def _resumed(folder: Path, mixture: Mixture, request: Request) -> Checkpoint:
     """The saved run. A new limit on steps or minutes replaces the old ones."""
     saved = Checkpoint.load(folder)
     settings, state = saved.model.settings, saved.state
     trained_on = state.dataset, state.fold, saved.model.class_names
-    if trained_on != (dataset.info.name, request.fold, dataset.info.classes):
+    if trained_on != (mixture.description, request.fold, mixture.class_names):
         raise EaseError(
             f"{folder} had another dataset, fold or classes; use --init with a new --out."
         )

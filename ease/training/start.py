@@ -7,16 +7,20 @@ from torch import Tensor
 
 from ease.core.errors import EaseError
 from ease.core.progress import Progress
-from ease.datasets.store import Dataset
+from ease.model.decoders.seeded import SemanticOutput
 from ease.model.file import Model, load_model
 from ease.model.layers import ClassOutput
+from ease.model.network import input_channels
 from ease.recipes import Values, assignment_values, change_settings, recipe_values
-from ease.settings import Settings
+from ease.settings import SeededDecoder, Settings
 from ease.text.vectors import DATASET_FILE, class_vectors
+from ease.training.mixture import Mixture
+
+_STEMS = ("backbone.stem.weight", "backbone.stem.conv.weight")
 
 
 def starting_model(
-    dataset: Dataset,
+    mixture: Mixture,
     fold: int | None,
     recipe: str | None,
     assignments: Sequence[str],
@@ -24,9 +28,10 @@ def starting_model(
     progress: Progress,
 ) -> Model:
     """Settings come from the dataset, the recipe, the initial model and `--set`, in that order."""
-    info = dataset.info
+    info = mixture.first.info
     source = None if init is None else load_model(init, "cpu")
     from_data: Values = {"voxel_size": info.voxel_size, "upright": info.upright}
+    has_colour = any(dataset.info.has_colour for dataset in mixture.datasets)
     if info.has_colour:
         mean, deviation = info.colour_statistics(fold)
         from_data |= {"colour_mean": mean, "colour_deviation": deviation}
@@ -36,7 +41,7 @@ def starting_model(
     else:
         settings = change_settings(settings, recipe_values(recipe or info.recipe))
         settings = settings if source is None else _with_network_of(source.settings, settings)
-    settings = change_settings(settings, {"input": {"colour": info.has_colour}})
+    settings = change_settings(settings, {"input": {"colour": has_colour}})
     if source is not None and not info.upright:
         settings = change_settings(settings, {"input": {"upright": False}})
     if source is not None and settings.network.prior == "released":
@@ -49,11 +54,14 @@ def starting_model(
             f"Keeping the model's voxels of {settings.input.voxel_size:g} m; to suit your objects "
             f"instead, add --set input.voxel_size={info.voxel_size:g}."
         )
-    text = _text_vectors(dataset, settings, source, progress)
+    text = _text_vectors(mixture, settings, source, progress)
     torch.manual_seed(settings.train.seed)
-    model = Model.create(settings, info.classes, text)
+    # Only the seeded decoder gives each voxel a class.
+    surfaces = mixture.surface_names if isinstance(settings.network.decoder, SeededDecoder) else ()
+    model = Model.create(settings, mixture.class_names, text, surfaces)
     if source is not None:
         _copy_weights(source, model)
+        _tell_class_changes(source, model, progress)
     return model
 
 
@@ -73,16 +81,16 @@ def _with_network_of(source: Settings, recipe: Settings) -> Settings:
 
 
 def _text_vectors(
-    dataset: Dataset, settings: Settings, source: Model | None, progress: Progress
+    mixture: Mixture, settings: Settings, source: Model | None, progress: Progress
 ) -> Tensor:
-    classes = dataset.info.classes
+    classes, folder = mixture.class_names, mixture.first.folder
     if settings.network.prior == "off":
         return torch.zeros(len(classes) + 1, 0)
     if source is None or not source.text.shape[1]:
-        return torch.from_numpy(class_vectors(classes, dataset.folder, progress)).float()
-    if set(classes) <= set(source.class_names) and not (dataset.folder / DATASET_FILE).exists():
+        return torch.from_numpy(class_vectors(classes, folder, progress)).float()
+    if set(classes) <= set(source.class_names) and not (folder / DATASET_FILE).exists():
         return source.text[[*map(source.class_names.index, classes), -1]]
-    text = _text_vectors(dataset, settings, None, progress)
+    text = _text_vectors(mixture, settings, None, progress)
     if text.shape[1] != source.text.shape[1]:
         raise EaseError(
             f"The --init model needs vectors {source.text.shape[1]} wide, not {text.shape[1]}; "
@@ -91,24 +99,45 @@ def _text_vectors(
     return text
 
 
+def _tell_class_changes(source: Model, model: Model, progress: Progress) -> None:
+    if new := [name for name in model.all_names if name not in source.all_names]:
+        progress.note(f"New to the --init model, and so starting afresh: {', '.join(new)}.")
+    if lost := [name for name in source.all_names if name not in model.all_names]:
+        progress.note(f"Dropped, unless you add a --dataset that has them: {', '.join(lost)}.")
+
+
+def _shared_rows(new: Sequence[str], old: Sequence[str]) -> tuple[list[int], list[int]]:
+    """Where each list has the names that both have."""
+    shared = [name for name in new if name in old]
+    return [*map(new.index, shared)], [*map(old.index, shared)]
+
+
 def _copy_weights(source: Model, model: Model) -> None:
-    """Copy all that both networks have. Class outputs match by name; new classes start anew."""
-    names = {name: row for row, name in enumerate(source.class_names)}
-    shared = [(row, names[name]) for row, name in enumerate(model.class_names) if name in names]
-    new_rows, old_rows = map(list, zip(*shared, (-1, -1), strict=True))
+    """Copy all that both networks have. Classes and input channels are matched by name."""
     modules = dict(model.network.named_modules())
     old_state = source.network.state_dict()
     for name, new in model.network.state_dict().items():
-        old = old_state.get(name)
+        old, module = old_state.get(name), modules[name.rpartition(".")[0]]
         if old is None and not name.startswith(("edge_head.", "decoder.prior.")):
             raise EaseError(f"The --init model has no {name}; leave its network settings alone.")
         if old is None:
             continue
-        if (
-            isinstance(modules[name.rpartition(".")[0]], ClassOutput)
-            and old.shape[1:] == new.shape[1:]
-        ):
-            new[new_rows] = old[old_rows]
+        if isinstance(module, ClassOutput) and old.shape[1:] == new.shape[1:]:
+            names = [each.class_names for each in (model, source)]
+            if isinstance(module, SemanticOutput):
+                names = [model.all_names, source.all_names]
+                new[len(model.class_names) :] = old[-1]  # new surfaces start as background
+            new_rows, old_rows = _shared_rows(*names)
+            new[[*new_rows, -1]] = old[[*old_rows, -1]]
+        elif name in _STEMS and old.shape[1:] == new.shape[1:]:
+            channels = [input_channels(each.settings.input) for each in (model, source)]
+            new, old = (
+                w.unflatten(0, (-1, len(c))) for w, c in zip((new, old), channels, strict=True)
+            )
+            if len(new) != len(old):
+                raise EaseError("The --init model has another stem kernel; leave that alone.")
+            new_rows, old_rows = _shared_rows(*channels)
+            new.zero_()[:, new_rows] = old[:, old_rows]  # [offsets, channels, width]
         elif old.shape == new.shape:
             new.copy_(old)
         else:

@@ -149,7 +149,7 @@ def test_bad_model_files_are_refused(model, tmp_path):
     whole = path.read_bytes()
     for content, cause in [
         (whole[:-100], "damaged"),
-        (whole.replace(b'"ease-model":"1"', b'"ease-model":"9"'), "upgrade"),
+        (whole.replace(b'"ease-model":"2"', b'"ease-model":"9"'), "upgrade"),
         (whole.replace(b"edge_head.0.bias", b"edge_head.7.bias"), "do not fit"),
         (whole.replace(b'[\\"a\\",\\"b\\",', b'[\\"a\\",' + b" " * 6), "do not fit its classes"),
         (whole[:-4] + np.float32("nan").tobytes(), "not finite"),

@@ -15,11 +15,12 @@ import ease as library
 from ease.core.types import PointCloud
 from ease.datasets.store import Dataset
 from ease.io import open_cloud
-from ease.model.file import load_model
+from ease.model.file import ModelHeader, load_model
 from ease.predict.window.run import find_edges
 from ease.recipes import load_recipe
 from ease.training import loop
 from ease.training.loader import Batches
+from ease.training.mixture import Mixture
 from tests.training.boxes import CLASSES, prepare, train_words, write_scan
 
 MAP_ORIGIN = (650_000, 6_860_000, 120)
@@ -172,7 +173,9 @@ def test_a_dense_scan_has_as_many_edges_as_a_thin_one(ease, tmp_path):
         prepare(ease, tmp_path, name, step=step)
         dataset = Dataset.open(Path("data"), name)
         settings = load_recipe("indoor", ["input.voxel_size=0.1", "augment.thin_to=1"])
-        batch = Batches(dataset, dataset.scenes("train"), settings)[0]
+        batch = Batches(
+            Mixture.of(dataset), None, ModelHeader(class_names=CLASSES, settings=settings)
+        )[0]
         shares.append(np.mean([sample.targets.voxel_edge.mean() for sample in batch]))
     assert shares[1] > 0.7 * shares[0]
 

@@ -23,13 +23,17 @@ class SourceFile(NamedTuple):
     split: Split
 
 
-def find_files(source: Path, progress: Progress) -> list[SourceFile]:
+def clouds_in(source: Path) -> list[Path]:
     if not source.exists():
         raise EaseError(f"{source} does not exist; give --source a folder of labelled clouds.")
-    root = source if source.is_dir() else source.parent
     paths = [p for p in _visible(source, "*") if p.suffix.lower() in SUFFIXES]
     if not paths:
         raise EaseError(f"There is no PLY, LAS or LAZ file in {source}; check --source.")
+    return paths
+
+
+def find_files(source: Path, progress: Progress) -> list[SourceFile]:
+    paths, root = clouds_in(source), source if source.is_dir() else source.parent
     folders = {path: path.relative_to(root).parts[0].lower() for path in paths}
     val = [path for path in paths if folders[path] in _VAL_FOLDERS]
     train = [path for path in paths if folders[path] == "train"]

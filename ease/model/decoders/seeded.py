@@ -1,6 +1,7 @@
 """The `fast` decoder: Mask3D's masked attention, with queries and masks that start from votes.
 
-1. Every voxel predicts its class, a mask feature f, and a vote v for its object's centre.
+1. Every voxel predicts its class, a mask feature f, and a vote v for its object's centre. Its class
+   may be a surface, such as ground or wall, for which there are no queries.
 2. Queries start at seed voxels, which are surely inside objects and whose votes lie far apart.
    There are more in a larger scene, and several for each object. A query's centre c starts at its
    seed's vote.
@@ -69,6 +70,10 @@ _HIGHEST_FREQUENCY = 4
 _FREQUENCY_RANGE = 0.02  # the lowest over the highest
 
 
+class SemanticOutput(ClassOutput):
+    """One row for each class, then for each surface, and a last one for none."""
+
+
 @dataclass(frozen=True)
 class MaskInputs:
     """What masks are drawn from, for voxels or for groups of them."""
@@ -90,15 +95,21 @@ class SeededMaskDecoder(nn.Module):
     start_log_weights: Tensor
 
     def __init__(
-        self, settings: SeededDecoder, widths: list[int], prior: SemanticPrior, voxel_size: float
+        self,
+        settings: SeededDecoder,
+        widths: list[int],
+        prior: SemanticPrior,
+        voxel_size: float,
+        surfaces: int,
     ) -> None:
         super().__init__()
         self.settings, self.prior = settings, prior
         self.unit = _VOXELS_PER_UNIT * voxel_size  # metres
         width, classes = settings.width, len(prior.text)
+        self.classes = classes - 1  # without "no object"
         voxel_width, cell_width = widths[0], widths[_KEY_LEVEL]
-        self.voxel_classes = ClassOutput(voxel_width, classes)
-        self.cell_classes = ClassOutput(cell_width, classes)
+        self.voxel_classes = SemanticOutput(voxel_width, classes + surfaces)
+        self.cell_classes = SemanticOutput(cell_width, classes + surfaces)
         # These two give f and the vote's offset. Their names are keys of stored weights.
         self.voxel_traits = nn.Linear(voxel_width, settings.mask_width + 3)
         self.cell_traits = nn.Linear(cell_width, settings.mask_width + 3)
@@ -126,8 +137,8 @@ class SeededMaskDecoder(nn.Module):
 
         with torch.no_grad():
             # Transposed, since a softmax is far faster along the long axis.
-            probs = class_logits.T.contiguous().softmax(0).T  # [voxels, classes + 1]
-            objectness = 1 - probs[:, -1]  # [voxels]
+            probs = class_logits.T.contiguous().softmax(0).T  # [voxels, classes + surfaces + 1]
+            objectness = 1 - probs[:, self.classes :].sum(1)  # [voxels]
             seeds, key_cells = self._choose_seeds(scene, cell, voxels, objectness)
             at_keys = voxels.pooled(cell, len(coarse)).take(key_cells)
 
@@ -152,7 +163,7 @@ class SeededMaskDecoder(nn.Module):
         """Class logits, offsets and mask inputs. Each is the voxel's own part plus its cell's."""
         fine, coarse = scene.levels[0], scene.levels[_KEY_LEVEL]
         from_cells = self.cell_classes(coarse).float().index_select(0, cell)
-        class_logits = self.voxel_classes(fine) + from_cells  # [voxels, classes + 1]
+        class_logits = self.voxel_classes(fine) + from_cells  # [voxels, classes + surfaces + 1]
         from_cells = self.cell_traits(coarse).float().index_select(0, cell)
         outputs = self.voxel_traits(fine) + from_cells  # [voxels, mask_width + 3]
         features, offsets = outputs.tensor_split([-3], 1)
@@ -187,6 +198,7 @@ class SeededMaskDecoder(nn.Module):
         self, scene: SceneFeatures, voxels: MaskInputs, probs: Tensor, objectness: Tensor
     ) -> tuple[MaskInputs, VoxelGroups]:
         plausible = objectness > _LEAST_OBJECTNESS
+        probs = torch.cat([probs[:, : self.classes], 1 - objectness[:, None]], 1)
         groups = group_voxels(
             scene, probs, voxels.votes.detach(), plausible, self.settings.grouping
         )

@@ -9,6 +9,7 @@ import numpy as np
 from ease.core.errors import EaseError
 from ease.core.progress import SILENT, Progress
 from ease.core.types import PointCloud
+from ease.geometry.summary import summarise_cloud
 from ease.io import find_frame, open_cloud
 from ease.io.reading import cloud_in_frame, up_for_model
 from ease.model.file import Model
@@ -44,6 +45,7 @@ def tiled_edge_probability(
     """For a cloud of any size. Points with no position, and isolated ones, get zero."""
     if not model.settings.network.edge_head:
         raise EaseError("This model has no edge head; use one trained with network.edge_head=true.")
+    model = model.fitted_to(summarise_cloud(cloud.xyz))
     windows = replace(window_model(model), segment=partial(find_edges, model), min_voxels=2)
     edge = segment_cloud(cloud, windows, progress).edge
     return np.zeros(len(cloud), np.float32) if edge is None else edge

@@ -14,12 +14,12 @@ import numpy as np
 from ease.core.devices import ALONE, Ranks, choose_device, process_group
 from ease.core.errors import EaseError
 from ease.core.progress import SILENT, Progress
+from ease.geometry.summary import CloudSummary
 from ease.io.reading import check_frame_options
 from ease.predict.files.job import FileJob, Options
 from ease.predict.files.outputs import claim_results, pair_outputs
 from ease.predict.segmenter import Segmenter
 from ease.predict.tiling.tiled import segment_tiled, together
-from ease.predict.tiling.window_model import WindowModel
 
 SHARED_FILE_BYTES = 64 << 20  # all processes work on a larger file; smaller ones are dealt out
 
@@ -41,8 +41,8 @@ def predict_files(
     outputs = pair_outputs(inputs, out, options.table)
 
     @cache
-    def load(name: str) -> WindowModel:
-        return Segmenter.load(name, options.device).windows
+    def load(name: str) -> Segmenter:
+        return Segmenter.load(name, options.device)
 
     # A mistake in these would otherwise be reported for every file.
     choose_device(options.device)
@@ -74,7 +74,7 @@ def _predict_file(
     path: Path,
     out: Path,
     options: Options,
-    load: Callable[[str], WindowModel],
+    load: Callable[[str], Segmenter],
     ranks: Ranks,
     progress: Progress,
 ) -> FileResult | None:
@@ -84,20 +84,22 @@ def _predict_file(
     classes: np.ndarray | None = None
     claims = ExitStack()
 
-    def model_for_tiles() -> str | None:
+    def model_for_tiles() -> tuple[str, CloudSummary] | None:
         nonlocal job, classes
         if ranks.rank == 0:
             claim = claim_results(path, out, options.table, options.overwrite, progress)
             claims.enter_context(claim)
             job = FileJob.plan(path, out, options, load, progress)
             classes = job.run_directly()
-        return job.model_name if job and classes is None else None
+        return (job.model_name, job.summary) if job and classes is None else None
 
     folder = out.with_name(f".{out.name}.tiles")
     with claims:
-        if (name := together(ranks, model_for_tiles)) is not None:
+        if (plan := together(ranks, model_for_tiles)) is not None:
+            name, summary = plan
+            model = job.model if job else load(name).windows(summary)
             pieces, heard = (job.pieces(), progress) if job else (iter(()), SILENT)
-            with segment_tiled(pieces, load(name), folder, ranks, heard) as stitched:
+            with segment_tiled(pieces, model, folder, ranks, heard) as stitched:
                 classes = job.write_stitched(stitched) if job and stitched else None
         elif job:
             shutil.rmtree(folder, ignore_errors=True)  # of an interrupted run on another input

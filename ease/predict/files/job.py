@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
@@ -14,13 +14,17 @@ from ease.core.progress import Progress
 from ease.core.types import PointCloud, Segmentation
 from ease.geometry.frame import Frame
 from ease.geometry.guess import guess_setting
-from ease.io import Chunk, CloudFile, copy_writer, find_frame, open_cloud
+from ease.geometry.summary import CloudSummary
+from ease.io import CloudFile, copy_writer, find_frame, open_cloud
 from ease.io.reading import chunk_in_frame, cloud_in_frame, positions_in_frame, up_for_model
 from ease.io.table import SEGMENT_FIELDS, TableBuilder, table_path
 from ease.io.writing import check_suffix
+from ease.predict.files.classify import asprs_codes, check_classifiable
+from ease.predict.segmenter import Segmenter
 from ease.predict.tiling.in_memory import DIRECT_POINTS, check_reach, segment_directly
 from ease.predict.tiling.stitch import Stitched
 from ease.predict.tiling.window_model import WindowModel
+from ease.predict.window.ground import settle_points
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,7 @@ class Options:
     units: str | None = None
     device: str = "auto"
     overwrite: bool = False
+    classify: bool = False
 
 
 @dataclass(frozen=True)
@@ -38,6 +43,7 @@ class FileJob:
     source: CloudFile
     out: Path
     frame: Frame
+    summary: CloudSummary  # in metres with Z up
     model_name: str
     model: WindowModel
     options: Options
@@ -49,22 +55,25 @@ class FileJob:
         path: Path,
         out: Path,
         options: Options,
-        load: Callable[[str], WindowModel],
+        load: Callable[[str], Segmenter],
         progress: Progress,
     ) -> Self:
         source = open_cloud(path)
         check_suffix(out)
         name, up = options.model, options.up
         if name is not None:
-            up = up_for_model(up, load(name).upright)
+            up = up_for_model(up, load(name).model.settings.input.upright)
         with progress.task(f"Surveying {path.name}"):
             frame = find_frame(source, up, options.units, progress)
         summary = source.statistics.summary.transformed(frame.matrix)
         if name is None:
             name, reason = guess_setting(summary)
             progress.note(f"{path.name}: using the {name} model, because {reason}.")
-        check_reach(summary, load(name), str(path))
-        return cls(source, out, frame, name, load(name), options, progress)
+        model = load(name).windows(summary)
+        check_reach(summary, model, str(path))
+        if options.classify:
+            check_classifiable(model.class_names, name)
+        return cls(source, out, frame, summary, name, model, options, progress)
 
     def run_directly(self) -> np.ndarray | None:
         """Segment and write a file that needs no tiles. Returns its objects' classes."""
@@ -75,7 +84,7 @@ class FileJob:
             found = segment_directly(cloud, self.model)
         if found is None:
             return None
-        self._write(lambda c: replace(found, instance=found.instance[c.start : c.start + len(c)]))
+        self._write(lambda start, xyz: found.take(slice(start, start + len(xyz))))
         return found.classes
 
     def pieces(self) -> Iterator[PointCloud]:
@@ -85,22 +94,38 @@ class FileJob:
                 task.advance(len(chunk))
 
     def write_stitched(self, stitched: Stitched) -> np.ndarray:
-        self._write(lambda chunk: stitched.label(positions_in_frame(chunk, self.frame)))
+        self._write(lambda _, xyz: stitched.label(xyz))
         return stitched.classes
 
-    def _write(self, label: Callable[[Chunk], Segmentation]) -> None:
+    def _write(self, label: Callable[[int, np.ndarray], Segmentation]) -> None:
+        """`label` gives the result for a chunk's first row number and positions."""
         source, names, progress = self.source, self.model.class_names, self.progress
         stamp = restamp(source.stamp, classes=names, up=self.frame.up, units=self.options.units)
+        top = self.summary.high[2] - self.frame.origin[2]
         table = TableBuilder(self.frame) if self.options.table else None
         with (
             ExitStack() as after_cloud,
             progress.task(f"Writing {self.out.name}", source.count) as task,
-            copy_writer(source, self.out, SEGMENT_FIELDS, stamp=stamp, progress=progress) as writer,
+            copy_writer(
+                source,
+                self.out,
+                SEGMENT_FIELDS,
+                classify=self.options.classify,
+                stamp=stamp,
+                progress=progress,
+            ) as writer,
         ):
             for chunk in source.chunks():
-                found = label(chunk)
+                xyz = positions_in_frame(chunk, self.frame)
+                known = chunk.is_ground if source.statistics.has_ground else None
+                found = settle_points(label(chunk.start, xyz), xyz, known, chunk.is_noise)
+                codes = (
+                    asprs_codes(found, chunk, xyz[:, 2] > top) if self.options.classify else None
+                )
                 values = found.instance, found.point_classes, found.point_scores
-                writer.write(chunk, dict(zip(SEGMENT_FIELDS, values, strict=True)))
+                writer.write(
+                    chunk, dict(zip(SEGMENT_FIELDS, values, strict=True)), classification=codes
+                )
                 if table is not None:
                     table.add(chunk.xyz, *values)
                 task.advance(len(chunk))

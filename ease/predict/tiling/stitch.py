@@ -17,6 +17,7 @@ from ease.predict.tiling.store import VoxelStore
 from ease.predict.tiling.tiles import Tile
 from ease.predict.tiling.voxel_column import VoxelColumn
 from ease.predict.tiling.window_model import WindowModel
+from ease.predict.window.ground import moved
 
 AGREEMENT = 0.5
 
@@ -41,6 +42,8 @@ class Stitched:
         """The result for any of the cloud's points."""
         rows = self.store.rows_of(xyz)
         values = {name: column.read(rows) for name, column in self.values.items()}
+        if "terrain" in values:
+            moved(values["terrain"], self.store.steps_from_means(xyz, rows))
         instance = self.instance_of_view[self.view.read(rows)]
         found = Segmentation(instance, self.classes, self.scores, self.class_names)
         return found.with_values(values)

@@ -5,11 +5,13 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ease.core.types import PointCloud
 from ease.geometry.cells import group_by_key
+from ease.geometry.normals import unit
 from ease.geometry.runs import run_starts
 from ease.geometry.voxels import group_mean
 from ease.predict.tiling import grid
@@ -21,15 +23,31 @@ MERGE_VOXELS = 2_000_000  # merged at a time
 _KEY_STEP = 4096  # one key in this many is remembered, to divide the merging evenly
 
 
+class _Packing(NamedTuple):
+    """How a field becomes bytes."""
+
+    width: int
+    scale: float
+    zero: float = 0
+
+
+_PACKING = {
+    "rgb": _Packing(3, 1),
+    "normals": _Packing(3, 127, 128),
+    "early_echo": _Packing(1, 255),
+    "ground": _Packing(1, 255),
+}
+_PLACE_STEPS = 256  # along a voxel's side
+
+
 @dataclass(frozen=True)
 class VoxelStore:
-    """Each voxel has a key, and bytes for its points' mean position, colour and normal."""
+    """Each voxel has a key, and bytes for its points' mean position and other fields."""
 
     folder: Path
     voxel_size: float
     cells: Cells
-    has_colour: bool
-    has_normals: bool
+    fields: tuple[str, ...]  # of a PointCloud
     checksum: int
 
     def __len__(self) -> int:
@@ -59,31 +77,46 @@ class VoxelStore:
 
     def window(self, tile: Tile) -> PointCloud:
         """A point for each voxel, measured from a corner of the grid."""
-        width = 3 * (1 + self.has_colour + self.has_normals)
-        stored = np.memmap(self.folder / "values", np.uint8, "r").reshape(-1, width)
-        values = np.asarray(stored.take(self.cells.rows(tile.window), axis=0))
+        values = self._values(self.cells.rows(tile.window))
         corner = self.cells.coords[tile.window].min(axis=0) * CELL_VOXELS
-        places = self.coords(tile) - corner + (values[:, :3] + 0.5) / 256
-        normals = None
-        if self.has_normals and (steps := values[:, -3:].astype(np.float32) - 128).any():
-            normals = steps / np.linalg.norm(steps, axis=1, keepdims=True).clip(1)
+        places = self.coords(tile) - corner + (values[:, :3] + 0.5) / _PLACE_STEPS
+        fields: dict[str, Any] = {}
+        start = 3
+        for name in self.fields:
+            width, scale, zero = _PACKING[name]
+            packed = values[:, start] if width == 1 else values[:, start : start + width]
+            fields[name] = packed.copy() if scale == 1 else (packed - np.float32(zero)) / scale
+            start += width
+        if "normals" in fields:
+            fields["normals"] = unit(fields["normals"]) if fields["normals"].any() else None
         return PointCloud(
             (places * self.voxel_size).astype(np.float32),
-            values[:, 3:6].copy() if self.has_colour else None,
-            normals,
             origin=(corner - grid.REACH) * self.voxel_size,
             grid_origin=np.zeros(3),
+            **fields,
         )
+
+    def steps_from_means(self, xyz: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """[points, 3]: metres from the mean of its voxel, given as `rows`, to each point."""
+        places = grid.in_voxels(xyz, self.voxel_size)
+        with np.errstate(invalid="ignore"):
+            inside = (places - np.floor(places)).astype(np.float32).T
+        means = (self._values(rows)[:, :3] + np.float32(0.5)) / _PLACE_STEPS
+        return (inside - means) * np.float32(self.voxel_size)
+
+    def _values(self, rows: np.ndarray) -> np.ndarray:
+        stored = np.memmap(self.folder / "values", np.uint8, "r").reshape(len(self), -1)
+        return np.asarray(stored.take(rows, axis=0))
 
 
 def build_store(pieces: Iterable[PointCloud], voxel_size: float, folder: Path) -> VoxelStore:
     """An external merge sort: each piece becomes a sorted run of voxels, then the runs merge."""
     folder.mkdir(parents=True)
     runs: list[_SortedRun] = []
-    marks, has_colour, has_normals = [np.empty(0, np.int64)], False, False
+    marks, fields = [np.empty(0, np.int64)], tuple[str, ...]()
     for piece in pieces:
-        has_colour, has_normals = piece.rgb is not None, piece.normals is not None
-        keys, values = _piece_voxels(piece, voxel_size)
+        fields = tuple(name for name in _PACKING if getattr(piece, name) is not None)
+        keys, values = _piece_voxels(piece, fields, voxel_size)
         if len(keys):
             runs.append(_SortedRun(folder / f"run{len(runs)}", values.shape[1]))
             runs[-1].write(keys, values)
@@ -100,21 +133,22 @@ def build_store(pieces: Iterable[PointCloud], voxel_size: float, folder: Path) -
     cells = Cells(
         np.concatenate([p.keys for p in parts]), np.concatenate([p.counts for p in parts])
     )
-    return VoxelStore(folder, voxel_size, cells, has_colour, has_normals, checksum)
+    return VoxelStore(folder, voxel_size, cells, fields, checksum)
 
 
-def _piece_voxels(piece: PointCloud, voxel_size: float) -> tuple[np.ndarray, np.ndarray]:
+def _piece_voxels(
+    piece: PointCloud, fields: tuple[str, ...], voxel_size: float
+) -> tuple[np.ndarray, np.ndarray]:
     """Sorted keys, and for each the mean values followed by the number of points."""
     places = grid.in_voxels(piece.xyz, voxel_size)
     keys = grid.voxel_keys(places)
     voxels = group_by_key(keys)
     keys, voxel, counts = keys[voxels.first_row], voxels.of_row, voxels.sizes
     with np.errstate(invalid="ignore"):
-        columns = [((places - np.floor(places)) * 256 - 0.5).T]
-    if piece.rgb is not None:
-        columns.append(piece.rgb)
-    if piece.normals is not None:
-        columns.append(piece.normals * 127 + 128)
+        columns = [((places - np.floor(places)) * _PLACE_STEPS - 0.5).T]
+    for name in fields:
+        width, scale, zero = _PACKING[name]
+        columns.append(getattr(piece, name).reshape(-1, width) * np.float32(scale) + zero)
     means = group_mean(np.concatenate(columns, axis=1, dtype=np.float32), voxel, len(keys))
     inside = slice(int(len(keys) and keys[0] == grid.OUTSIDE), None)
     return keys[inside], np.column_stack([_to_bytes(means[inside]), _to_bytes(counts[inside])])

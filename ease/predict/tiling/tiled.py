@@ -24,7 +24,7 @@ from ease.predict.tiling.tiles import MARGIN, Tile, plan_tiles
 from ease.predict.tiling.window_model import WindowModel
 from ease.predict.tiling.workers import segment_tiles
 
-FORMAT_VERSION = 1  # of saved tiles, and of the way in which they are cut
+FORMAT_VERSION = 2  # of saved tiles, and of the way in which they are cut
 RIM = 3  # voxels; an object this near to the window's side may go on beyond it
 
 T = TypeVar("T")

@@ -6,12 +6,14 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from ease.core.types import BACKGROUND, Instances, PointCloud, Segmentation
+from ease.core.types import Instances, PointCloud, Segmentation
 from ease.model.file import Model
 from ease.model.outputs import NetworkOutput
 from ease.model.sample import Sample, cloud_sample
 from ease.predict.window.candidates import Candidates
 from ease.predict.window.exclusive import exclusive_candidates
+from ease.predict.window.ground import settle_points
+from ease.predict.window.labels import label_points
 from ease.predict.window.parts import put_together, storeys
 from ease.predict.window.ranked import ranked_candidates
 
@@ -29,64 +31,54 @@ def find_instances(
     `watch` sees the network's run, if the cloud went through it in one piece.
     """
     objects: list[tuple[np.ndarray, int, float]] = []
+    point_classes = np.empty(len(cloud), np.int32) if model.surface_names else None
     for rows, storey in storeys(cloud, model.settings):
-        own_superpoint = None if superpoint is None else superpoint[rows]
-        run = run_network(model, storey, own_superpoint)
+        run = run_network(model, storey, None if superpoint is None else superpoint[rows])
         if watch and storey is cloud:
             watch(run)
-        found = choose_candidates(model, *run).on_points(model.settings.inference.min_points)
+        candidates = choose_candidates(model, *run)
+        found = candidates.on_points(model.settings.inference.min_points)
         members = (rows[points] for points in found)
         objects += zip(members, found.classes, found.scores, strict=True)
+        if point_classes is not None:
+            labelled = label_points(model, storey, *run, candidates)
+            point_classes[rows] = settle_points(labelled, storey.xyz, storey.ground).point_classes
     best = sorted((each for each in objects if len(each[0])), key=lambda each: -each[2])
-    return Instances.from_lists([b[0] for b in best], [b[1] for b in best], [b[2] for b in best])
+    found = Instances.from_lists([b[0] for b in best], [b[1] for b in best], [b[2] for b in best])
+    return replace(found, point_classes=point_classes)
 
 
 def segment(model: Model, cloud: PointCloud) -> Segmentation:
     """The objects that a person would accept: confident, whole, and one to a point."""
     parts = ((rows, _segment_storey(model, part)) for rows, part in storeys(cloud, model.settings))
-    return put_together(parts, len(cloud), model.class_names)
+    return put_together(parts, len(cloud), model.all_names)
 
 
 def _segment_storey(model: Model, cloud: PointCloud) -> Segmentation:
-    rules = model.settings.inference
     sample, output = run_network(model, cloud)
-    found = choose_candidates(model, sample, output)
-    voxels_per_point = (1 / sample.voxel_of_point.bincount())[sample.voxel_of_point].cpu().numpy()
-    unit_voxels = np.bincount(found.unit_of_point, voxels_per_point)
-
-    owner = np.full(len(unit_voxels), BACKGROUND, np.int32)
-    kept: list[int] = []
-    for index, units in enumerate(found.on_units):
-        free = units[owner[units] == BACKGROUND]
-        # What is left of a mask that better ones mostly cover is a rim, not an object.
-        least = max(rules.min_voxels, unit_voxels[units].sum() / 2)
-        if found.on_units.scores[index] >= rules.min_score and unit_voxels[free].sum() >= least:
-            owner[free] = len(kept)
-            kept.append(index)
-    classes, scores = found.on_units.classes[kept], found.on_units.scores[kept].clip(0, 1)
-    return Segmentation(owner[found.unit_of_point], classes, scores, model.class_names)
+    return label_points(model, cloud, sample, output, choose_candidates(model, sample, output))
 
 
 def find_edges(model: Model, cloud: PointCloud) -> Segmentation:
     """Each point's edge probability and no objects, which spares the decoder."""
     parts = ((rows, _storey_edges(model, part)) for rows, part in storeys(cloud, model.settings))
-    return put_together(parts, len(cloud), model.class_names)
+    return put_together(parts, len(cloud), model.all_names)
 
 
 @torch.inference_mode()
 def _storey_edges(model: Model, cloud: PointCloud) -> Segmentation:
-    sample = cloud_sample(cloud, model.settings, device=model.device)
+    sample = cloud_sample(cloud, model.settings, None, model.device, model.zoom)
     logits = model.network.encode([sample])[0].edge_logits  # [voxels]
     assert logits is not None
     edge = logits.sigmoid()[sample.voxel_of_point].cpu().numpy()
-    return replace(Segmentation.empty(len(cloud), model.class_names), edge=edge)
+    return replace(Segmentation.empty(len(cloud), model.all_names), edge=edge)
 
 
 @torch.inference_mode()
 def run_network(
     model: Model, cloud: PointCloud, superpoint: np.ndarray | None = None
 ) -> NetworkRun:
-    sample = cloud_sample(cloud, model.settings, superpoint, model.device)
+    sample = cloud_sample(cloud, model.settings, superpoint, model.device, model.zoom)
     return sample, model.network([sample], model.settings.inference.mixed_precision)[0]
 
 

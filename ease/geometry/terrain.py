@@ -1,0 +1,96 @@
+"""The terrain under a cloud, from those of its points that are on the ground."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+
+from ease.geometry.voxels import bounds
+
+_FIT_REACH = 2  # cells either side, over which a slope is fitted and to which it is extended
+_LEVELLING = 0.02  # pulls a slope that few points determine towards zero
+_STEEPEST = 3.0
+
+
+class TerrainFit(NamedTuple):
+    height: np.ndarray  # [points]: over the terrain
+    slope: np.ndarray  # [points, 2]: the terrain's rise along x and y
+    distance: np.ndarray  # [points]: in cells, across to the nearest ground
+
+
+def fit_terrain(xyz: np.ndarray, is_ground: np.ndarray, cell: float) -> TerrainFit:
+    """Each cell's terrain is a plane through its lowest ground point, or the nearest cell's.
+
+    The points are finite and about one to a voxel of this size. At least one is ground.
+    """
+    xyz = np.ascontiguousarray(xyz - bounds(xyz)[0], np.float32) / np.float32(cell)
+    columns = xyz[:, :2].astype(np.int32)
+    lowest = _lowest_ground(xyz, columns, is_ground, *(bounds(columns)[1] + 1))
+    slopes = _fit_slopes(xyz, lowest)
+    support = _nearest(lowest, columns)[columns[:, 0], columns[:, 1]]  # [points]: rows of `xyz`
+    slope, step = slopes.take(support, axis=0), xyz - xyz.take(support, axis=0)
+    along = step[:, :2].clip(-_FIT_REACH, _FIT_REACH) * slope
+    height = (step[:, 2] - along[:, 0] - along[:, 1]) * np.float32(cell)
+    return TerrainFit(height, slope, np.hypot(step[:, 0], step[:, 1]))
+
+
+@njit(cache=True, nogil=True)
+def _lowest_ground(
+    xyz: np.ndarray, columns: np.ndarray, is_ground: np.ndarray, width: int, depth: int
+) -> np.ndarray:
+    """[width, depth]: the row of each cell's lowest ground point, or -1."""
+    lowest = np.full((width, depth), -1, np.int32)
+    for row in range(len(xyz)):
+        x, y = columns[row, 0], columns[row, 1]
+        if is_ground[row] and (lowest[x, y] < 0 or xyz[row, 2] < xyz[lowest[x, y], 2]):
+            lowest[x, y] = row
+    return lowest
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def _fit_slopes(xyz: np.ndarray, lowest: np.ndarray) -> np.ndarray:
+    """[points, 2]: for the points in `lowest`, least squares over their neighbours."""
+    slopes = np.zeros((len(xyz), 2), np.float32)
+    width, depth = lowest.shape
+    for x in range(width):
+        for y in range(depth):
+            row = lowest[x, y]
+            if row < 0:
+                continue
+            xx, xy, yy, xz, yz = _LEVELLING, 0.0, _LEVELLING, 0.0, 0.0
+            for i in range(max(x - _FIT_REACH, 0), min(x + _FIT_REACH + 1, width)):
+                for j in range(max(y - _FIT_REACH, 0), min(y + _FIT_REACH + 1, depth)):
+                    other = lowest[i, j]
+                    if other < 0:
+                        continue
+                    dx, dy = xyz[other, 0] - xyz[row, 0], xyz[other, 1] - xyz[row, 1]
+                    dz = xyz[other, 2] - xyz[row, 2]
+                    # By distance in space, so that the far side of a step counts for little.
+                    weight = 1 / (1 + dx * dx + dy * dy + dz * dz) ** 2
+                    xx, xy, yy = xx + weight * dx * dx, xy + weight * dx * dy, yy + weight * dy * dy
+                    xz, yz = xz + weight * dx * dz, yz + weight * dy * dz
+            determinant = xx * yy - xy * xy
+            slopes[row, 0] = min(max((xz * yy - yz * xy) / determinant, -_STEEPEST), _STEEPEST)
+            slopes[row, 1] = min(max((yz * xx - xz * xy) / determinant, -_STEEPEST), _STEEPEST)
+    return slopes
+
+
+@njit(cache=True, nogil=True)
+def _nearest(lowest: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """`lowest`, with each empty cell given the nearest point, by a sweep in each direction."""
+    nearest = lowest.copy()
+    width, depth = lowest.shape
+    for sign in (1, -1):
+        for index in range(width * depth):
+            x, y = divmod(index if sign > 0 else width * depth - 1 - index, depth)
+            if lowest[x, y] >= 0:
+                continue
+            least = np.inf
+            for step_x, step_y in ((0, 0), (0, 1), (1, -1), (1, 0), (1, 1)):
+                i, j = x - sign * step_x, y - sign * step_y
+                row = nearest[i, j] if 0 <= i < width and 0 <= j < depth else -1
+                if row >= 0:
+                    squared = (columns[row, 0] - x) ** 2 + (columns[row, 1] - y) ** 2
+                    if squared < least:
+                        nearest[x, y], least = row, squared
+    return nearest

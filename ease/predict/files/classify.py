@@ -1,0 +1,59 @@
+"""A model's classes as the ASPRS codes of a LAS file's Classification."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ease.core import asprs
+from ease.core.errors import EaseError
+from ease.core.types import Segmentation
+from ease.io import Chunk
+
+_CODES = {
+    "ground": asprs.GROUND,
+    "shrub": asprs.MEDIUM_VEGETATION,
+    "tree": asprs.HIGH_VEGETATION,
+    "building": asprs.BUILDING,
+    "noise": asprs.LOW_NOISE,
+    "wire": asprs.WIRE,
+    "bridge": asprs.BRIDGE,
+}
+_VEGETATION_HEIGHTS = 0.5, 2.0  # metres: where medium and high vegetation start
+_ALWAYS_KEPT = (asprs.GROUND, asprs.OVERLAP, *asprs.NOISE)
+_KINDS_OF_GROUND = (asprs.KEY_POINT, asprs.WATER, asprs.RAIL, asprs.ROAD)
+
+
+def check_classifiable(class_names: tuple[str, ...], model: str) -> None:
+    if not set(class_names) & set(_CODES):
+        raise EaseError(
+            f"--classify needs a model with one of the classes {', '.join(_CODES)}, "
+            f"and {model} has none; leave it out, or use --model aerial."
+        )
+
+
+def asprs_codes(found: Segmentation, chunk: Chunk, is_high: np.ndarray) -> np.ndarray:
+    """uint8 [points]. Noise whose height over the terrain is unknown is high where `is_high`."""
+    table = [_CODES.get(name, asprs.UNCLASSIFIED) for name in (*found.class_names, "")]
+    codes = np.array(table, np.uint8)[found.point_classes]
+    if (heights := found.heights) is not None:
+        known = ~np.isnan(heights)
+        plants = known & (codes >= asprs.LOW_VEGETATION) & (codes <= asprs.HIGH_VEGETATION)
+        codes[plants] = asprs.LOW_VEGETATION + np.digitize(heights[plants], _VEGETATION_HEIGHTS)
+        is_high = np.where(known, heights > 0, is_high)
+    codes[(codes == asprs.LOW_NOISE) & is_high] = asprs.HIGH_NOISE
+    if (own := chunk.classification) is None:
+        return codes
+
+    # The file's code stays wherever it says more than ours can.
+    judged = [asprs.NEVER_CLASSIFIED, *table]
+    judged += asprs.VEGETATION if set(table) & set(asprs.VEGETATION) else ()
+    kept = _is_among(own, _ALWAYS_KEPT) | np.isnan(chunk.measured_xyz[:, 0])
+    kept |= (codes == asprs.UNCLASSIFIED) & ~_is_among(own, judged)
+    kept |= (codes == asprs.GROUND) & _is_among(own, _KINDS_OF_GROUND)
+    if chunk.source.statistics.has_ground:  # its terrain is trusted, and so gains no points
+        kept |= codes == asprs.GROUND
+    return np.where(kept, own, codes)
+
+
+def _is_among(codes: np.ndarray, wanted: Sequence[int]) -> np.ndarray:
+    return np.isin(np.arange(256), wanted)[codes]

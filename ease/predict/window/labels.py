@@ -1,0 +1,49 @@
+"""From overlapping candidates to one object, and one class, for each point."""
+
+import numpy as np
+import torch
+
+from ease.core.types import BACKGROUND, PointCloud, Segmentation
+from ease.model.file import Model
+from ease.model.outputs import NetworkOutput
+from ease.model.sample import Sample
+from ease.predict.window.candidates import Candidates
+from ease.predict.window.ground import GROUND, on_ground, terrain_of_points
+
+
+@torch.inference_mode()
+def label_points(
+    model: Model, cloud: PointCloud, sample: Sample, output: NetworkOutput, found: Candidates
+) -> Segmentation:
+    voxel_of_point = sample.voxel_of_point.cpu().numpy()
+    size = (1 / np.bincount(voxel_of_point).astype(np.float32))[voxel_of_point]  # in voxels
+    semantic = terrain = None
+    if model.surface_names:
+        assert output.seeds is not None
+        classes = output.seeds.class_logits.cpu().numpy().argmax(1).astype(np.int16)  # [voxels]
+        classes[classes == len(model.all_names)] = BACKGROUND
+        semantic = classes[voxel_of_point]
+        if GROUND in model.surface_names:
+            is_ground = classes == model.all_names.index(GROUND)
+            terrain = terrain_of_points(cloud, voxel_of_point, is_ground, model.voxel_size)
+            size[on_ground(terrain, cloud.ground)] = 0
+    owner, kept = _claim(model, found, np.bincount(found.unit_of_point, size))
+    classes, scores = found.on_units.classes[kept], found.on_units.scores[kept].clip(0, 1)
+    instance = owner[found.unit_of_point]
+    return Segmentation(instance, classes, scores, model.all_names, semantic, terrain)
+
+
+def _claim(model: Model, found: Candidates, sizes: np.ndarray) -> tuple[np.ndarray, list[int]]:
+    """Each unit's object, and the candidates that became objects. The best choose first."""
+    rules = model.settings.inference
+    owner = np.full(len(sizes), BACKGROUND, np.int32)
+    kept: list[int] = []
+    for index, units in enumerate(found.on_units):
+        if found.on_units.scores[index] < rules.min_score:
+            break
+        free = units[owner[units] == BACKGROUND]
+        # What is left of a mask that better ones mostly cover is a rim, not an object.
+        if sizes[free].sum() >= max(rules.min_voxels, sizes[units].sum() / 2):
+            owner[free] = len(kept)
+            kept.append(index)
+    return owner, kept
