@@ -17,6 +17,7 @@ import numpy as np
 
 from ease.core.types import PointCloud, Segmentation
 from ease.geometry.frame import TURNS
+from ease.geometry.summary import summarise_cloud
 from ease.geometry.voxels import voxelise
 from ease.io import open_cloud, read_cloud, write_cloud
 from ease.metrics.overlaps import find_overlaps
@@ -32,7 +33,7 @@ LEAST_POINTS = {"indoor": 100, "aerial": 10}
 
 
 def tiling(kind: str, model: str, count: int, share: float) -> None:
-    simulator, whole = import_module(f"ease.simulate.{kind}"), Segmenter.load(model).windows
+    simulator, segmenter = import_module(f"ease.simulate.{kind}"), Segmenter.load(model)
     scoring = Scoring(min_points=LEAST_POINTS[kind])
     overlaps, calls = {"whole": [], "tiled": []}, []
 
@@ -44,6 +45,7 @@ def tiling(kind: str, model: str, count: int, share: float) -> None:
         scene = simulator.simulate(seed)
         # From the lowest corner, so that both see the same voxels.
         cloud = replace(scene.cloud, xyz=scene.cloud.xyz - scene.cloud.xyz.min(axis=0))
+        whole = segmenter.windows(summarise_cloud(cloud.xyz))
         budget = int(share * len(voxelise(cloud.xyz, whole.voxel_size)))
         tiled = segment_cloud(cloud, replace(whole, segment=counted, tile_voxels=budget))
         for name, found in ("whole", whole.segment(cloud)), ("tiled", tiled):

@@ -195,7 +195,7 @@ def test_ctrl_c_keeps_finished_tiles_but_no_output(ease, models, windows, truth,
 def test_a_full_disk_spares_the_input_and_stale_tiles_are_not_reused(
     ease, models, windows, truth, monkeypatch
 ):
-    def full(*_):
+    def full(*_, **options):
         raise OSError(errno.ENOSPC, "No space left on device")
 
     command = "predict", "village.ply", "-o", "village.ply", "--model", models["tiled"]
