@@ -296,7 +296,7 @@ ROOM_KINDS = (
     RoomKind(_lounge, 17, (3.6, 7.5), (3.2, 5.8), curtained=0.5, mess=0.6, stairs=0.08),
     RoomKind(_office, 19, (3, 7), (2.7, 5.2), curtained=0.15, mess=0.9),
     RoomKind(_kitchen, 16, (2.7, 5.6), (2.3, 4.4), curtained=0.2, windows=(0, 1, 1)),
-    RoomKind(_bathroom, 10, (2.3, 3.6), (1.55, 2.8), windows=(0, 0, 1), stairs=0),
+    RoomKind(_bathroom, 14, (2.3, 3.6), (1.55, 2.8), windows=(0, 0, 1), stairs=0),
     RoomKind(_meeting_room, 7, (4.2, 7.5), (3.6, 5.5), curtained=0.2, mess=0.15),
     RoomKind(_classroom, 5, (5, 8), (4.2, 6.2), mess=0.1),
     RoomKind(_library, 2, (4, 7), (3.5, 5.5)),

@@ -72,7 +72,7 @@ def _fit_out(room: Room, kind: RoomKind, door_paint: Paint, inner_walls: list[Wa
     d = room.d
     if not inner_walls and not room.solid and room.area > 9:
         structure.reshape(room)
-    for _ in range(d.pick(0, 1, 1, 2, 3) if room.area > 8 else d.pick(0, 0, 1)):
+    for _ in range(d.pick(0, 1, 1, 2, 3) if room.area > 8 else 0):
         structure.add_block(room)
     for _ in range(d.pick(*kind.doors) if room.area > 11 else 1):
         building.add_door(room, door_paint, inner_walls)
