@@ -14,6 +14,13 @@ from torch import Tensor
 from ease.core.errors import EaseError
 
 BACKENDS = ("torch", "numba", "spconv", "triton")
+# A voxel fills one of the 2x2x2 slots of its parent. `>> SLOT_BITS` and `& SLOT_MASK` are the
+# quotient and remainder by SLOTS, without the cost of dividing.
+SLOT_BITS = 3
+SLOTS = 1 << SLOT_BITS
+SLOT_MASK = SLOTS - 1
+
+_TRIAL_TOLERANCE = 0.01  # relative
 _HOW_TO_INSTALL = {"spconv": "install ease's `cuda` extra", "triton": "`pip install triton`"}
 
 
@@ -21,38 +28,39 @@ _HOW_TO_INSTALL = {"spconv": "install ease's `cuda` extra", "triton": "`pip inst
 class Epilogue:
     """`relu(sum * scale + shift + residual)`, each part optional, applied as rows are written."""
 
-    scale: Tensor | None = None
-    shift: Tensor | None = None
-    residual: Tensor | None = None
+    scale: Tensor | None = None  # [out]
+    shift: Tensor | None = None  # [out]
+    residual: Tensor | None = None  # [outputs, out]
     relu: bool = False
 
-    def apply(self, rows: Tensor) -> Tensor:
+    def apply(self, features: Tensor) -> Tensor:
         if self.scale is not None:
-            rows = rows * self.scale
+            features = features * self.scale
         if self.shift is not None:
-            rows = rows + self.shift
+            features = features + self.shift
         if self.residual is not None:
-            rows = rows + self.residual
-        return rows.relu() if self.relu else rows
+            features = features + self.residual
+        return features.relu() if self.relu else features
 
 
 class Backend(Protocol):
-    """A module. A table is int32 [offsets, outputs]: the input row read there, or -1."""
+    """A module. A kernel map's `indices` are int32 [offsets, outputs]: the row read, or -1."""
 
     def descend(self, coarse: Tensor, children: Tensor, place: Tensor, steps: Tensor) -> Tensor:
-        """A level's neighbour table, from the 3x3x3 table of the level above.
+        """A level's submanifold kernel map [offsets, voxels], from the level above.
 
-        `place` is each voxel's `8 * parent + slot`. `steps[offset, slot]` is where that neighbour
-        lies: `8 * (offset between the parents) + (its slot)`.
+        `coarse` [27, parents] is that level's 3x3x3 map, and `children` [8, parents] holds the
+        voxel in each slot of a parent. `place` [voxels] is `SLOTS * parent + slot`. `steps`
+        [offsets, 8] says where a slot's neighbour lies: `SLOTS * (offset in coarse) + (its slot)`.
         """
 
-    def plan(self, table: Tensor) -> Any:
-        """The table in the form that this backend's kernels read."""
+    def plan(self, indices: Tensor) -> Any:
+        """The kernel map in the form that this backend's kernels read."""
 
-    def convolve(self, rows: Tensor, weight: Tensor, plan: Any, epilogue: Epilogue) -> Tensor:
-        """Output i is the sum over offsets k of `rows[table[k, i]] @ weight[k]`."""
+    def convolve(self, features: Tensor, weight: Tensor, plan: Any, epilogue: Epilogue) -> Tensor:
+        """Output i is the sum over offsets k of `features[indices[k, i]] @ weight[k]`."""
 
-    def weight_gradient(self, rows: Tensor, gradient: Tensor, plan: Any) -> Tensor:
+    def weight_gradient(self, features: Tensor, gradient: Tensor, plan: Any) -> Tensor:
         """The gradient of `convolve` for its weight, [offsets, in, out]."""
 
 
@@ -112,18 +120,18 @@ def _try_out(backend: Backend, device: torch.device) -> None:
     generator = torch.Generator().manual_seed(0)
     # Widths that no network has: spconv would keep the kernels that it tuned on so few rows.
     shapes = (100, 12), (27, 12, 20), (150, 20)
-    rows, weight, gradient = (torch.randn(shape, generator=generator) for shape in shapes)
-    table = torch.randint(-100, 100, (27, 150), generator=generator).clamp(min=-1).int()
+    features, weight, gradient = (torch.randn(shape, generator=generator) for shape in shapes)
+    indices = torch.randint(-100, 100, (27, 150), generator=generator).clamp(min=-1).int()
 
     def results(backend: Backend, device: torch.device) -> list[Tensor]:
-        plan = backend.plan(table.to(device))
+        plan = backend.plan(indices.to(device))
         with torch.autocast(device.type, enabled=False):
             return [
-                backend.convolve(rows.to(device), weight.to(device), plan, Epilogue()).cpu(),
-                backend.weight_gradient(rows.to(device), gradient.to(device), plan).cpu(),
+                backend.convolve(features.to(device), weight.to(device), plan, Epilogue()).cpu(),
+                backend.weight_gradient(features.to(device), gradient.to(device), plan).cpu(),
             ]
 
     expected = results(load_backend("torch"), torch.device("cpu"))
     for found, truth in zip(results(backend, device), expected, strict=True):
-        if not (found - truth).norm() < 0.01 * truth.norm():
+        if not (found - truth).norm() < _TRIAL_TOLERANCE * truth.norm():
             raise ArithmeticError("its results are wrong")

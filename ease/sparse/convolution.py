@@ -10,35 +10,51 @@ from ease.sparse.backend import Epilogue
 from ease.sparse.pyramid import KernelMap
 
 
+def _run(features: Tensor, weight: Tensor, kernel_map: KernelMap, epilogue: Epilogue) -> Tensor:
+    """Compiled kernels read by address, so a wrong shape has to be caught before any of them."""
+    offsets, output_count = kernel_map.forward.rows.shape
+    input_count = kernel_map.reverse.rows.shape[1]
+    _, inputs, outputs = weight.shape
+    for name, tensor, shape in (
+        ("weight", weight, (offsets, inputs, outputs)),
+        ("features", features, (input_count, inputs)),
+        ("scale", epilogue.scale, (outputs,)),
+        ("shift", epilogue.shift, (outputs,)),
+        ("residual", epilogue.residual, (output_count, outputs)),
+    ):
+        if tensor is not None and tensor.shape != shape:
+            raise RuntimeError(f"expected {name} of shape {list(shape)}, not {list(tensor.shape)}")
+    return kernel_map.forward.backend.convolve(features, weight, kernel_map.forward.plan, epilogue)
+
+
 class _Convolve(torch.autograd.Function):
     @staticmethod
-    def forward(context: Any, rows: Tensor, weight: Tensor, kernel_map: KernelMap) -> Tensor:
-        context.save_for_backward(rows, weight)
+    def forward(context: Any, features: Tensor, weight: Tensor, kernel_map: KernelMap) -> Tensor:
+        context.save_for_backward(features, weight)
         context.kernel_map = kernel_map
-        return kernel_map.forward.backend.convolve(
-            rows, weight, kernel_map.forward.plan, Epilogue()
-        )
+        return _run(features, weight, kernel_map, Epilogue())
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor | None, None]:
-        rows, weight = context.saved_tensors
+        features, weight = context.saved_tensors
         forward, reverse = context.kernel_map.forward, context.kernel_map.reverse
-        for_rows = for_weight = None
+        for_features = for_weight = None
         if context.needs_input_grad[0]:
-            turned = (weight.flip(0) if forward is reverse else weight).transpose(1, 2)
-            for_rows = reverse.backend.convolve(gradient, turned, reverse.plan, Epilogue())
+            mirrored = weight.flip(0) if forward is reverse else weight
+            transposed = mirrored.transpose(1, 2)  # [offsets, out, in]
+            for_features = reverse.backend.convolve(gradient, transposed, reverse.plan, Epilogue())
         if context.needs_input_grad[1]:
-            for_weight = forward.backend.weight_gradient(rows, gradient, forward.plan)
-        return for_rows, for_weight, None
+            for_weight = forward.backend.weight_gradient(features, gradient, forward.plan)
+        return for_features, for_weight, None
 
 
-def convolve(rows: Tensor, weight: Tensor, kernel_map: KernelMap) -> Tensor:
-    """Rows [inputs, in] and weight [offsets, in, out] give [outputs, out]."""
-    return _Convolve.apply(rows, weight, kernel_map)
+def convolve(features: Tensor, weight: Tensor, kernel_map: KernelMap) -> Tensor:
+    """Features [inputs, in] and weight [offsets, in, out] give [outputs, out]."""
+    return _Convolve.apply(features, weight, kernel_map)
 
 
 class SparseConv(nn.Module):
-    """A convolution without bias. Its kernel_map make it submanifold, strided or transposed."""
+    """A convolution without bias. Its kernel map makes it submanifold, strided or transposed."""
 
     def __init__(self, inputs: int, outputs: int, size: int = 3) -> None:
         super().__init__()
@@ -50,36 +66,36 @@ class SparseConv(nn.Module):
 
     def forward(
         self,
-        rows: Tensor,
+        features: Tensor,
         kernel_map: KernelMap,
         norm: nn.BatchNorm1d | None = None,
         residual: Tensor | None = None,
         relu: bool = False,
     ) -> Tensor:
         """Convolve, normalise, add the residual and rectify: one pass over memory at inference."""
-        weight = self.weight.unflatten(0, (self.size**3, -1))
-        if torch.is_autocast_enabled(rows.device.type):
-            rows = rows.to(torch.get_autocast_dtype(rows.device.type))
+        weight = self.weight.unflatten(0, (self.size**3, -1))  # [offsets, in, out]
+        if torch.is_autocast_enabled(features.device.type):
+            features = features.to(torch.get_autocast_dtype(features.device.type))
         if torch.is_grad_enabled() or self.training:
-            rows = convolve(rows, weight, kernel_map)
-            rows = rows if norm is None else normalise(rows, norm)
-            rows = rows if residual is None else rows + residual
-            return rows.relu_() if relu else rows
+            features = convolve(features, weight, kernel_map)
+            features = features if norm is None else normalise(features, norm)
+            features = features if residual is None else features + residual
+            return features.relu_() if relu else features
         scale, shift = (None, None) if norm is None else _fold(norm)
-        table = kernel_map.forward
-        epilogue = Epilogue(scale, shift, residual, relu)
-        return table.backend.convolve(rows, weight, table.plan, epilogue)
+        return _run(features, weight, kernel_map, Epilogue(scale, shift, residual, relu))
 
 
-def normalise(rows: Tensor, norm: nn.BatchNorm1d, relu: bool = False) -> Tensor:
+def normalise(features: Tensor, norm: nn.BatchNorm1d, relu: bool = False) -> Tensor:
     """Batch norm that also takes a tiny scene, whose coarse levels hold a single voxel."""
-    rows = (
-        nn.BatchNorm1d.forward(norm, rows) if len(rows) > 1 else Epilogue(*_fold(norm)).apply(rows)
-    )
-    return rows.relu_() if relu else rows
+    if len(features) > 1:
+        features = nn.BatchNorm1d.forward(norm, features)
+    else:
+        features = Epilogue(*_fold(norm)).apply(features)
+    return features.relu_() if relu else features
 
 
 def _fold(norm: nn.BatchNorm1d) -> tuple[Tensor, Tensor]:
+    """The norm's running statistics and weights as one scale and one shift."""
     assert norm.running_mean is not None and norm.running_var is not None
     scale = norm.weight * (norm.running_var + norm.eps).rsqrt()
     return scale, norm.bias - norm.running_mean.clone() * scale

@@ -1,6 +1,6 @@
 """Output rows ordered so that a tile of them can skip the offsets that none of its rows reads.
 
-Nothing here waits for the device: every shape follows from the table's.
+Nothing here waits for the device: every shape follows from the kernel map's.
 """
 
 from dataclasses import dataclass
@@ -17,13 +17,14 @@ MASK_OFFSETS = 27  # a mask tells of no more offsets than this, so that it fits 
 class SortedRows:
     order: Tensor  # int32 [outputs]: output rows by mask, and in Morton order where masks are equal
     masks: Tensor  # int32 [outputs], in that order
-    tiles: Tensor  # int32 [offsets, tiles, TILE_ROWS]: the table in that order, padded with -1
+    tiles: Tensor  # int32 [offsets, tiles, TILE_ROWS]: the indices in that order, padded with -1
     used: Tensor  # bool [offsets, tiles]: whether any row of the tile reads the offset
 
 
-def sort_rows(table: Tensor) -> SortedRows:
-    masks, order = bit_masks(table >= 0).sort(stable=True)
-    padded = pad(table.index_select(1, order), (0, -len(order) % TILE_ROWS), value=-1)
+def sort_rows(indices: Tensor) -> SortedRows:
+    masks, order = bit_masks(indices >= 0).sort(stable=True)
+    missing = -len(order) % TILE_ROWS  # to fill the last tile
+    padded = pad(indices.index_select(1, order), (0, missing), value=-1)
     tiles = padded.unflatten(1, (-1, TILE_ROWS))
     return SortedRows(order.int(), masks, tiles, tiles.amax(2) >= 0)
 

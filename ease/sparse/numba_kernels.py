@@ -1,11 +1,12 @@
 """The CPU kernels. Each sum runs in a fixed order, so no result depends on the thread count.
 
-Rows are float32, or bfloat16 seen as uint16. Sums are always float32.
+Features are float32, or bfloat16 seen as uint16. Sums are always float32.
 """
 
 import numpy as np
 from numba import njit, prange
 
+from ease.sparse.backend import SLOT_BITS, SLOT_MASK
 from ease.sparse.register_block import (
     LANES,
     ROWS,
@@ -19,7 +20,8 @@ from ease.sparse.register_block import (
 
 TILE_ROWS = 512  # at most
 
-_BYTES = 4
+_BYTES = 4  # in a word
+_SIGN_BIT = 31
 _IN_ORDER = np.arange(TILE_ROWS, dtype=np.int32)
 
 
@@ -30,23 +32,29 @@ def descend(
     for offset in prange(len(steps)):
         for voxel in range(len(place)):
             # Unsigned indices spare numba's test for negative ones.
-            step = steps[offset, np.uint32(place[voxel] & 7)]
-            parent = coarse[np.uint32(step >> 3), np.uint32(place[voxel] >> 3)]
-            child = children[np.uint32(step & 7), np.uint32(max(parent, 0))]
-            out[offset, voxel] = child | parent >> 31
+            step = steps[offset, np.uint32(place[voxel] & SLOT_MASK)]
+            parent = coarse[np.uint32(step >> SLOT_BITS), np.uint32(place[voxel] >> SLOT_BITS)]
+            child = children[np.uint32(step & SLOT_MASK), np.uint32(max(parent, 0))]
+            # `child if parent >= 0 else -1` without a branch: the shift gives 0, or all ones.
+            out[offset, voxel] = child | (parent >> _SIGN_BIT)
 
 
 @njit(cache=True, nogil=True, parallel=True)
 def list_pairs(
-    table: np.ndarray, tile_rows: int, sources: np.ndarray, targets: np.ndarray, counts: np.ndarray
+    indices: np.ndarray,
+    tile_rows: int,
+    sources: np.ndarray,
+    targets: np.ndarray,
+    counts: np.ndarray,
 ) -> None:
     """Per tile and offset, the pairs that exist, then padding that writes to a scratch row."""
     for tile in prange(len(counts)):
         start = np.int64(tile) * tile_rows
-        for offset in range(len(table)):
-            entries = table[offset, start : start + tile_rows]
+        for offset in range(len(indices)):
+            entries = indices[offset, start : start + tile_rows]
             source, target = sources[tile, offset], targets[tile, offset]
             count = 0
+            # Always write, and advance only past a pair that exists: a branch would be slower.
             for row in range(len(entries)):
                 source[np.uint32(count)] = entries[row]
                 target[np.uint32(count)] = row
@@ -65,7 +73,7 @@ def _block_width(remaining: int) -> int:
 
 @njit(cache=True, nogil=True)
 def _convolve_tile(
-    rows: np.ndarray,
+    features: np.ndarray,
     weight: np.ndarray,
     sources: np.ndarray,
     targets: np.ndarray,
@@ -81,7 +89,7 @@ def _convolve_tile(
                 pair_bytes = _BYTES * (offset * sources.shape[1] + pair)
                 multiply_pairs(
                     weight,
-                    np.int64(rows.ctypes.data),
+                    np.int64(features.ctypes.data),
                     np.int64(sources.ctypes.data) + pair_bytes,
                     np.int64(weight.ctypes.data) + _BYTES * (offset * inputs * outputs + column),
                     np.int64(sums.ctypes.data) + _BYTES * column,
@@ -93,7 +101,7 @@ def _convolve_tile(
 
 @njit(cache=True, nogil=True, parallel=True)
 def convolve(
-    rows: np.ndarray,
+    features: np.ndarray,
     weight: np.ndarray,
     sources: np.ndarray,
     targets: np.ndarray,
@@ -112,7 +120,7 @@ def convolve(
             for row in range(tile_rows + 1):
                 for column in range(sums.shape[1]):
                     sums[row, column] = 0
-            _convolve_tile(rows, weight, sources[tile], targets[tile], counts[tile], sums)
+            _convolve_tile(features, weight, sources[tile], targets[tile], counts[tile], sums)
             start, end = tile * tile_rows, (tile + 1) * tile_rows
             _finish_tile(sums, affine, residual[start:end], floor, out[start:end])
 
@@ -130,15 +138,15 @@ def _finish_tile(
 
 
 @njit(cache=True, nogil=True)
-def interleave(rows: np.ndarray, listed: np.ndarray, words: np.ndarray) -> None:
+def interleave(halves: np.ndarray, listed: np.ndarray, words: np.ndarray) -> None:
     """Each two listed bfloat16 rows as one row of words. An odd last row is paired with zeros."""
-    width, start = rows.shape[1], np.int64(rows.ctypes.data)
+    width, start = halves.shape[1], np.int64(halves.ctypes.data)
     for pair in range((len(listed) + 1) // 2):
         has_second = np.int64(2 * pair + 1 < len(listed))
         interleave_rows(
             start + 2 * width * listed[2 * pair],
             start + 2 * width * listed[2 * pair + has_second],
-            -has_second,
+            -has_second,  # as a mask: all ones, or zero
             np.int64(words.ctypes.data) + _BYTES * width * pair,
             width,
         )
@@ -146,7 +154,7 @@ def interleave(rows: np.ndarray, listed: np.ndarray, words: np.ndarray) -> None:
 
 @njit(cache=True, nogil=True)
 def _correlate(
-    rows: np.ndarray,
+    features: np.ndarray,
     sources: np.ndarray,
     gradient: np.ndarray,
     targets: np.ndarray,
@@ -158,8 +166,8 @@ def _correlate(
         columns = _block_width(outputs - column)
         for channel in range(0, inputs, ROWS):
             correlate_pairs(
-                rows,
-                np.int64(rows.ctypes.data) + _BYTES * channel,
+                features,
+                np.int64(features.ctypes.data) + _BYTES * channel,
                 np.int64(sources.ctypes.data),
                 np.int64(gradient.ctypes.data) + _BYTES * column,
                 np.int64(targets.ctypes.data),
@@ -171,7 +179,7 @@ def _correlate(
 
 @njit(cache=True, nogil=True)
 def _correlate_bfloat16(
-    rows: np.ndarray,
+    features: np.ndarray,
     sources: np.ndarray,
     gradient: np.ndarray,
     targets: np.ndarray,
@@ -181,17 +189,17 @@ def _correlate_bfloat16(
     """The sum runs over pairs here, so they are first packed two to a word."""
     inputs, outputs = sums.shape
     count = (len(sources) + 1) // 2
-    row_words = scratch[: count * inputs].reshape(count, inputs)
+    feature_words = scratch[: count * inputs].reshape(count, inputs)
     gradient_words = scratch[count * inputs : count * (inputs + outputs)].reshape(count, outputs)
-    interleave(rows, sources, row_words)
+    interleave(features, sources, feature_words)
     interleave(gradient, targets, gradient_words)
     in_order = _IN_ORDER[:count]
-    _correlate(row_words, in_order, gradient_words, in_order, sums)
+    _correlate(feature_words, in_order, gradient_words, in_order, sums)
 
 
 @njit(cache=True, nogil=True, parallel=True)
 def weight_gradient(
-    rows: np.ndarray,
+    features: np.ndarray,
     gradient: np.ndarray,
     sources: np.ndarray,
     targets: np.ndarray,
@@ -214,6 +222,6 @@ def weight_gradient(
                 count, total = counts[tile, offset], sums[group, offset]
                 read, written = sources[tile, offset][:count], targets[tile, offset][:count]
                 if scratch is None:
-                    _correlate(rows, read, tile_gradient, written, total)
+                    _correlate(features, read, tile_gradient, written, total)
                 else:
-                    _correlate_bfloat16(rows, read, tile_gradient, written, total, scratch[job])
+                    _correlate_bfloat16(features, read, tile_gradient, written, total, scratch[job])

@@ -1,4 +1,4 @@
-"""The voxels of a batch at every stride, and the tables that link them."""
+"""The voxels of a batch at every stride, and the kernel maps that link them."""
 
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from ease.geometry.voxels import AXIS_BITS, spread_bits
-from ease.sparse.backend import Backend, default_backend
+from ease.sparse.backend import SLOTS, Backend, default_backend
 
 
 class OneWayMap:
@@ -26,9 +26,9 @@ class OneWayMap:
 
 @dataclass(frozen=True)
 class KernelMap:
-    """A convolution's table, and the one that carries gradients back.
+    """A convolution's map, and the one that carries gradients back.
 
-    A submanifold table is its own reverse, with the offsets mirrored.
+    A submanifold map is its own reverse, with the offsets mirrored.
     """
 
     forward: OneWayMap
@@ -44,10 +44,12 @@ def kernel_offsets(size: int) -> Tensor:
 
 @cache
 def _descent_steps(size: int, device: torch.device) -> Tensor:
-    target = kernel_offsets(size)[:, None] + kernel_offsets(2)
-    between_parents = ((target >> 1) + 1) @ torch.tensor([1, 3, 9])
-    slot = (target & 1) @ torch.tensor([1, 2, 4])
-    return (8 * between_parents + slot).to(device, torch.int32)
+    """The `steps` of `Backend.descend`."""
+    target = kernel_offsets(size)[:, None] + kernel_offsets(2)  # [offsets, SLOTS, 3]
+    # Each product is a row number of `kernel_offsets`: of size 3, then of size 2.
+    between_parents = (target // 2 + 1) @ torch.tensor([1, 3, 9])
+    slot = (target % 2) @ torch.tensor([1, 2, 4])
+    return (SLOTS * between_parents + slot).to(device, torch.int32)
 
 
 def morton_keys(coords: Tensor) -> Tensor:
@@ -57,7 +59,8 @@ def morton_keys(coords: Tensor) -> Tensor:
 
 
 def _keys(coords: Tensor, scene: Tensor) -> Tensor:
-    return morton_keys(coords) | scene.long() << 3 * AXIS_BITS
+    """Keys that ascend along a level's rows: the scene, in the bits above the Morton key."""
+    return morton_keys(coords) | (scene.long() << 3 * AXIS_BITS)
 
 
 class Level:
@@ -76,23 +79,25 @@ class Level:
     @cached_property
     def parent(self) -> Tensor:
         """int64 [voxels]: the row of the coarser level that holds each voxel."""
+        # Siblings are adjacent rows, whose coordinates differ only in the lowest bit. So a new
+        # parent starts wherever the XOR with the row before has any other bit set.
         x, y, z = ((self.coords[1:] ^ self.coords[:-1]) >> 1).unbind(1)
-        starts_new = (x | y | z | self.scene[1:] ^ self.scene[:-1]) != 0
+        starts_new = (x | y | z | (self.scene[1:] ^ self.scene[:-1])) != 0  # [voxels - 1]
         return torch.cat([starts_new.new_zeros(1), starts_new]).cumsum(0)[: len(self)]
 
     @cached_property
     def coarser(self) -> "Level":
         first = self.parent.diff(prepend=self.parent.new_full((1,), -1)).nonzero()[:, 0]
         coords, scene = self.coords.index_select(0, first), self.scene.index_select(0, first)
-        return Level(coords >> 1, scene, self._levels_above - 1, self.backend)
+        return Level(coords // 2, scene, self._levels_above - 1, self.backend)
 
     @cached_property
     def down(self) -> KernelMap:
         """The 2x2x2 convolution of stride 2 from this level to the coarser one."""
         own = torch.arange(len(self), device=self.coords.device)
-        children = self.coords.new_full((8, len(self.coarser)), -1)
+        children = self.coords.new_full((SLOTS, len(self.coarser)), -1)
         children[self._slot, self.parent] = own.int()
-        parents = self.coords.new_full((8, len(self)), -1)
+        parents = self.coords.new_full((SLOTS, len(self)), -1)
         parents[self._slot, own] = self.parent.int()
         return KernelMap(OneWayMap(children, self.backend), OneWayMap(parents, self.backend))
 
@@ -104,14 +109,15 @@ class Level:
     def neighbours(self, size: int = 3) -> KernelMap:
         """The submanifold convolution with a kernel of 1, 3 or 5."""
         if size not in self._neighbours:
-            table = OneWayMap(self._find_neighbours(size), self.backend)
-            self._neighbours[size] = KernelMap(table, table)
+            one_way = OneWayMap(self._find_neighbours(size), self.backend)
+            self._neighbours[size] = KernelMap(one_way, one_way)
         return self._neighbours[size]
 
     @cached_property
     def _slot(self) -> Tensor:
+        """int32 [voxels]: the corner of its parent that each fills, by its coordinates' parity."""
         x, y, z = (self.coords & 1).unbind(1)
-        return x | y << 1 | z << 2
+        return x + 2 * y + 4 * z
 
     def _find_neighbours(self, size: int) -> Tensor:
         device = self.coords.device
@@ -122,13 +128,13 @@ class Level:
             return self.backend.descend(
                 self.coarser.neighbours().forward.rows,
                 self.down.forward.rows,
-                8 * self.parent.int() + self._slot,
+                SLOTS * self.parent.int() + self._slot,
                 _descent_steps(size, device),
             )
-        wanted = self.coords + kernel_offsets(size).to(device)[:, None]
+        wanted = self.coords + kernel_offsets(size).to(device)[:, None]  # [offsets, voxels, 3]
         keys, wanted_keys = _keys(self.coords, self.scene), _keys(wanted, self.scene)
         found = torch.searchsorted(keys, wanted_keys).clamp(max=len(self) - 1)
-        inside = (wanted >> AXIS_BITS == 0).all(-1)
+        inside = ((wanted >= 0) & (wanted < 2**AXIS_BITS)).all(-1)
         return torch.where(inside & (keys[found] == wanted_keys), found, -1).int()
 
 

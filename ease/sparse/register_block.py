@@ -17,6 +17,8 @@ from numba.core import cgutils, codegen, config
 intrinsic: Any = extending.intrinsic
 
 _MOST_VECTORS = 3
+_DROPPED_BITS = 16  # a bfloat16 is the upper half of a float32
+_HALF_STEP = 1 << (_DROPPED_BITS - 1)  # added first, so that dropping them rounds to the nearest
 
 
 def _cpu_features() -> list[str]:
@@ -123,18 +125,18 @@ def _accumulate_columns(
 
 @intrinsic
 def multiply_pairs(
-    _: Any, like: Any, rows: Any, sources: Any, weight: Any, sums: Any, targets: Any, shape: Any
+    _: Any, like: Any, features: Any, sources: Any, weight: Any, sums: Any, targets: Any, shape: Any
 ) -> Any:
-    """sums[targets[r], :columns] += rows[sources[r]] @ weight[:, :columns] for ROWS pairs.
+    """sums[targets[r], :columns] += features[sources[r]] @ weight[:, :columns] for ROWS pairs.
 
     `shape` is (input width, output width, columns).
     """
 
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> None:
-        rows, sources, weight, sums, targets, shape = arguments[1:]
+        features, sources, weight, sums, targets, shape = arguments[1:]
         inputs, outputs, columns = cgutils.unpack_tuple(builder, shape)
         pairs = [_INT64(pair) for pair in range(ROWS)]
-        read = [_floats(builder, rows, _row_start(builder, sources, p, inputs)) for p in pairs]
+        read = [_floats(builder, features, _row_start(builder, sources, p, inputs)) for p in pairs]
         written = [_floats(builder, sums, _row_start(builder, targets, p, outputs)) for p in pairs]
 
         def operands(channel: ir.Value) -> tuple[list[ir.Value], ir.Value]:
@@ -148,21 +150,28 @@ def multiply_pairs(
 
 @intrinsic
 def correlate_pairs(
-    _: Any, like: Any, rows: Any, sources: Any, gradient: Any, targets: Any, sums: Any, shape: Any
+    _: Any,
+    like: Any,
+    features: Any,
+    sources: Any,
+    gradient: Any,
+    targets: Any,
+    sums: Any,
+    shape: Any,
 ) -> Any:
-    """sums[:ROWS, :columns] += outer(rows[sources[p], :ROWS], gradient[targets[p], :columns]).
+    """sums[:ROWS, :columns] += outer(features[source, :ROWS], gradient[target, :columns]).
 
-    `shape` is (input width, output width, columns, pairs).
+    It adds one product for each pair. `shape` is (input width, output width, columns, pairs).
     """
 
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> None:
-        rows, sources, gradient, targets, sums, shape = arguments[1:]
+        features, sources, gradient, targets, sums, shape = arguments[1:]
         inputs, outputs, columns, pairs = cgutils.unpack_tuple(builder, shape)
         channels = [_INT64(channel) for channel in range(ROWS)]
         written = [_floats(builder, sums, builder.mul(channel, outputs)) for channel in channels]
 
         def operands(pair: ir.Value) -> tuple[list[ir.Value], ir.Value]:
-            row = _floats(builder, rows, _row_start(builder, sources, pair, inputs))
+            row = _floats(builder, features, _row_start(builder, sources, pair, inputs))
             scalars = [builder.gep(row, [channel]) for channel in channels]
             return scalars, _floats(builder, gradient, _row_start(builder, targets, pair, outputs))
 
@@ -178,7 +187,8 @@ def widen(_: Any, value: Any) -> Any:
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> ir.Value:
         if value == types.float32:
             return arguments[0]
-        return builder.bitcast(builder.shl(builder.zext(arguments[0], _INT32), _INT32(16)), _FLOAT)
+        bits = builder.shl(builder.zext(arguments[0], _INT32), _INT32(_DROPPED_BITS))
+        return builder.bitcast(bits, _FLOAT)
 
     return types.float32(value), generate
 
@@ -190,15 +200,15 @@ def narrow(_: Any, value: Any, like: Any) -> Any:
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> ir.Value:
         if like.dtype == types.float32:
             return arguments[0]
-        rounded = builder.add(builder.bitcast(arguments[0], _INT32), _INT32(0x8000))
-        return builder.trunc(builder.lshr(rounded, _INT32(16)), ir.IntType(16))
+        rounded = builder.add(builder.bitcast(arguments[0], _INT32), _INT32(_HALF_STEP))
+        return builder.trunc(builder.lshr(rounded, _INT32(_DROPPED_BITS)), ir.IntType(16))
 
     return like.dtype(types.float32, like), generate
 
 
 @intrinsic
 def interleave_rows(_: Any, first: Any, second: Any, mask: Any, words: Any, width: Any) -> Any:
-    """words[:width] = first | second << 16 & mask, from 16-bit rows. `width` is whole vectors."""
+    """words[:width] = first | ((second << 16) & mask), from 16-bit rows of whole vectors."""
 
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> None:
         first, second, mask, words, width = arguments

@@ -1,7 +1,7 @@
-"""spconv's kernels on our tables and weights: implicit GEMM on CUDA, gather and scatter on a CPU.
+"""spconv's kernels on our kernel maps: implicit GEMM on CUDA, gather and scatter on a CPU.
 
 spconv has no bfloat16, and its float16 would need loss scaling, so it always gets float32, with
-TF32 allowed where the rows were bfloat16. What it cannot do goes to the torch backend.
+TF32 allowed where the features were bfloat16. What it cannot do goes to the torch backend.
 """
 
 from functools import cache, cached_property
@@ -27,52 +27,54 @@ descend = torch_backend.descend
 
 
 class Piece:
-    """Some offsets of a table. With over 32, spconv's tuner files its choice under a wrong key."""
+    """Some offsets of a kernel map. Over 32, spconv's tuner files its choice under a wrong key."""
 
-    def __init__(self, table: Tensor) -> None:
-        rows = sort_rows(table)
-        self.table, self.order = table.contiguous(), rows.order
-        self.row_masks, self.tile_masks = rows.masks, bit_masks(rows.used)
+    def __init__(self, indices: Tensor) -> None:
+        by_mask = sort_rows(indices)
+        self.indices, self.order = indices.contiguous(), by_mask.order
+        self.row_masks, self.tile_masks = by_mask.masks, bit_masks(by_mask.used)
 
 
 class SpconvPlan:
-    def __init__(self, table: Tensor) -> None:
-        self.table = table
+    def __init__(self, indices: Tensor) -> None:
+        self.indices = indices
 
     @cached_property
     def pieces(self) -> list[Piece]:
-        return [Piece(part) for part in self.table.split(MASK_OFFSETS)]
+        return [Piece(part) for part in self.indices.split(MASK_OFFSETS)]
 
     @cached_property
     def for_torch(self) -> torch_backend.TorchPlan:
-        return torch_backend.plan(self.table)
+        return torch_backend.plan(self.indices)
 
-    def suits(self, rows: Tensor, outputs: int) -> bool:
+    def suits(self, features: Tensor, outputs: int) -> bool:
         """spconv's own layers keep 1x1x1 convolutions from its kernels too."""
-        offsets, output_count = self.table.shape
-        widest = max(rows.shape[1], outputs, MASK_OFFSETS)
-        return offsets > 1 and 4 * max(len(rows), output_count) * widest < _MOST_BYTES
+        offsets, output_count = self.indices.shape
+        widest = max(features.shape[1], outputs, MASK_OFFSETS)
+        largest = torch.float32.itemsize * max(len(features), output_count) * widest
+        return offsets > 1 and largest < _MOST_BYTES
 
 
 plan = SpconvPlan
 
 
-def convolve(rows: Tensor, weight: Tensor, plan: SpconvPlan, epilogue: Epilogue) -> Tensor:
-    if not plan.suits(rows, weight.shape[2]):
-        return torch_backend.convolve(rows, weight, plan.for_torch, epilogue)
-    multiply = implicit_forward if rows.is_cuda else _native_forward
-    with torch.autocast(rows.device.type, enabled=False):
-        return epilogue.apply(multiply(rows, weight, plan)).to(rows.dtype)
+def convolve(features: Tensor, weight: Tensor, plan: SpconvPlan, epilogue: Epilogue) -> Tensor:
+    if not plan.suits(features, weight.shape[2]):
+        return torch_backend.convolve(features, weight, plan.for_torch, epilogue)
+    multiply = implicit_forward if features.is_cuda else _native_forward
+    with torch.autocast(features.device.type, enabled=False):
+        return epilogue.apply(multiply(features, weight, plan)).to(features.dtype)
 
 
-def weight_gradient(rows: Tensor, gradient: Tensor, plan: SpconvPlan) -> Tensor:
-    if rows.is_cuda and plan.suits(rows, gradient.shape[1]):
-        return implicit_weight_gradient(rows, gradient, plan)
-    return torch_backend.weight_gradient(rows, gradient, plan.for_torch)
+def weight_gradient(features: Tensor, gradient: Tensor, plan: SpconvPlan) -> Tensor:
+    if features.is_cuda and plan.suits(features, gradient.shape[1]):
+        return implicit_weight_gradient(features, gradient, plan)
+    return torch_backend.weight_gradient(features, gradient, plan.for_torch)
 
 
-def implicit_forward(rows: Tensor, weight: Tensor, plan: SpconvPlan) -> Tensor:
-    features, tf32 = _plain(rows), rows.dtype != torch.float32
+def implicit_forward(features: Tensor, weight: Tensor, plan: SpconvPlan) -> Tensor:
+    tf32 = features.dtype != torch.float32
+    features = _plain(features)
     parts = []
     for piece, matrices in zip(plan.pieces, weight.split(MASK_OFFSETS), strict=True):
         parts.append(features.new_zeros(len(piece.order), weight.shape[2]))
@@ -80,23 +82,24 @@ def implicit_forward(rows: Tensor, weight: Tensor, plan: SpconvPlan) -> Tensor:
     return sum(parts[1:], parts[0])
 
 
-def implicit_weight_gradient(rows: Tensor, gradient: Tensor, plan: SpconvPlan) -> Tensor:
-    features, gradient, tf32 = _plain(rows), _plain(gradient), rows.dtype != torch.float32
+def implicit_weight_gradient(features: Tensor, gradient: Tensor, plan: SpconvPlan) -> Tensor:
+    tf32 = features.dtype != torch.float32
+    features, gradient = _plain(features), _plain(gradient)
     parts = []
     for piece in plan.pieces:
-        parts.append(features.new_zeros(gradient.shape[1], len(piece.table), rows.shape[1]))
+        parts.append(features.new_zeros(gradient.shape[1], len(piece.indices), features.shape[1]))
         _launch(_WEIGHT_GRADIENT, features, parts[-1], gradient, piece, tf32)
     return torch.cat([part.permute(1, 2, 0) for part in parts])
 
 
-def _native_forward(rows: Tensor, weight: Tensor, plan: SpconvPlan) -> Tensor:
+def _native_forward(features: Tensor, weight: Tensor, plan: SpconvPlan) -> Tensor:
     if torch.get_num_threads() > 1:
         raise EaseError(
             "On a CPU, spconv gives wrong values with more than one thread; unset EASE_BACKEND."
         )
-    outputs, counts = list_true(plan.table >= 0)
-    pairs = torch.stack([plan.table.gather(1, outputs.long()), outputs])
-    return ops.indice_conv(_plain(rows), _filters(weight), pairs, counts, plan.table.shape[1])
+    outputs, counts = list_true(plan.indices >= 0)
+    pairs = torch.stack([plan.indices.gather(1, outputs.long()), outputs])
+    return ops.indice_conv(_plain(features), _filters(weight), pairs, counts, plan.indices.shape[1])
 
 
 def _plain(values: Tensor) -> Tensor:
@@ -139,7 +142,7 @@ def _launch(
             "mask_argsort": _view(piece.order),
             "mask_output": tensorview.Tensor(),
             "mask_width": mask_width,
-            "indices": _view(piece.table),
+            "indices": _view(piece.indices),
             "reverse_mask": False,
             "stream_int": cppcore.get_current_stream(),
         }

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from ease.sparse.backend import Epilogue
+from ease.sparse.backend import SLOT_BITS, SLOT_MASK, Epilogue
 
 
 @dataclass(frozen=True)
@@ -15,32 +15,32 @@ class TorchPlan:
 
 
 def descend(coarse: Tensor, children: Tensor, place: Tensor, steps: Tensor) -> Tensor:
-    step = steps[:, place & 7]
-    parent = coarse[step >> 3, place >> 3]
-    return torch.where(parent >= 0, children[step & 7, parent], -1)
+    step = steps[:, place & SLOT_MASK]  # [offsets, voxels]
+    parent = coarse[step >> SLOT_BITS, place >> SLOT_BITS]  # of each neighbour, or -1
+    return torch.where(parent >= 0, children[step & SLOT_MASK, parent], -1)
 
 
-def plan(table: Tensor) -> TorchPlan:
-    present = table >= 0
+def plan(indices: Tensor) -> TorchPlan:
+    present = indices >= 0
     counts = present.sum(1).tolist()
     offsets, outputs = present.nonzero(as_tuple=True)
-    inputs = table[offsets, outputs]
-    return TorchPlan(
-        list(zip(inputs.split(counts), outputs.split(counts), strict=True)), table.shape[1]
-    )
+    inputs = indices[offsets, outputs]
+    pairs = list(zip(inputs.split(counts), outputs.split(counts), strict=True))
+    return TorchPlan(pairs, indices.shape[1])
 
 
-def convolve(rows: Tensor, weight: Tensor, plan: TorchPlan, epilogue: Epilogue) -> Tensor:
+def convolve(features: Tensor, weight: Tensor, plan: TorchPlan, epilogue: Epilogue) -> Tensor:
     total = weight.new_zeros(plan.output_count, weight.shape[2])
-    for matrix, (inputs, outputs) in zip(weight.to(rows.dtype), plan.pairs, strict=True):
-        total.index_add_(0, outputs, (rows.index_select(0, inputs) @ matrix).to(total.dtype))
-    return epilogue.apply(total).to(rows.dtype)
+    for matrix, (inputs, outputs) in zip(weight.to(features.dtype), plan.pairs, strict=True):
+        products = features.index_select(0, inputs) @ matrix  # [pairs, out]
+        total.index_add_(0, outputs, products.to(total.dtype))
+    return epilogue.apply(total).to(features.dtype)
 
 
-def weight_gradient(rows: Tensor, gradient: Tensor, plan: TorchPlan) -> Tensor:
+def weight_gradient(features: Tensor, gradient: Tensor, plan: TorchPlan) -> Tensor:
     return torch.stack(
         [
-            rows.index_select(0, inputs).T @ gradient.index_select(0, outputs)
+            features.index_select(0, inputs).T @ gradient.index_select(0, outputs)
             for inputs, outputs in plan.pairs
         ]
     )

@@ -37,7 +37,7 @@ def _multiply_add(left: tl.tensor, right: tl.tensor, total: tl.tensor) -> tl.ten
 
 @triton.jit(do_not_specialize=["offsets", "relu"])
 def convolve(
-    rows: Pointer,
+    features: Pointer,
     weight: Pointer,  # [offsets, inputs, outputs]
     sources: Pointer,
     targets: Pointer,
@@ -68,7 +68,7 @@ def convolve(
         channels = step % blocks * IN + tl.arange(0, IN)
         source = tl.load(sources + (offset * tiles + tile) * TILE + lanes)
         weight_rows = tl.where(channels < inputs, offset * inputs + channels, -1)
-        left = _gather(rows, source, channels, inputs)
+        left = _gather(features, source, channels, inputs)
         total = _multiply_add(left, _gather(weight, weight_rows, columns, outputs), total)
 
     elements, exist = _places(tl.load(targets + tile * TILE + lanes), columns, outputs)
@@ -85,7 +85,7 @@ def convolve(
 
 @triton.jit(do_not_specialize=["tiles"])
 def weight_gradient(
-    rows: Pointer,
+    features: Pointer,
     gradient: Pointer,
     sources: Pointer,
     targets: Pointer,
@@ -111,7 +111,7 @@ def weight_gradient(
         tile = tl.load(used_tiles + offset * tiles + step)
         source = tl.load(sources + (offset * tiles + tile) * TILE + lanes)
         target = tl.load(targets + tile * TILE + lanes)
-        left = tl.trans(_gather(rows, source, channels, inputs))
+        left = tl.trans(_gather(features, source, channels, inputs))
         total = _multiply_add(left, _gather(gradient, target, columns, outputs), total)
 
     own_rows = tl.where(channels < inputs, (split * offsets + offset) * inputs + channels, -1)

@@ -131,6 +131,27 @@ def test_fused_inference_equals_the_separate_steps(backend):
         torch.testing.assert_close(conv(*arguments, residual, relu=True), separate)
 
 
+@pytest.mark.parametrize("backend", [*BACKENDS, "spconv", "triton"])
+@pytest.mark.parametrize("training", [False, True])
+def test_a_wrong_shape_is_an_error(backend, training):
+    pytest.importorskip(backend)
+    fine, coarse = random_pyramid(0, backend)
+    conv, voxels = SparseConv(32, 16).train(training), len(fine)
+    right = {"features": torch.ones(voxels, 32), "kernel_map": fine.neighbours()}
+    for wrong in (
+        {"features": torch.ones(voxels, 48)},
+        {"features": torch.ones(voxels, 24)},
+        {"features": torch.ones(len(coarse), 32)},
+        {"kernel_map": fine.neighbours(5)},
+    ):
+        with torch.set_grad_enabled(training), pytest.raises(RuntimeError, match="of shape"):
+            conv(**right | wrong)
+    if not training:  # otherwise torch applies these itself
+        for wrong in {"residual": torch.ones(voxels, 8)}, {"norm": torch.nn.BatchNorm1d(8)}:
+            with torch.no_grad(), pytest.raises(RuntimeError, match="of shape"):
+                conv(**right | wrong)
+
+
 def test_values_equal_spconv():
     spconv = pytest.importorskip("spconv.pytorch")
     from spconv.core import ConvAlgo
