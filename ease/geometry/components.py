@@ -5,13 +5,15 @@ from numba import njit
 
 from ease.geometry.voxels import voxelise
 
+_CELLS_PER_DISTANCE = 1.75  # just over sqrt(3), so that a cell's diagonal is within the distance
+
 
 def connected_parts(xyz: np.ndarray, distance: float) -> np.ndarray:
     """Per point, its part from 0, where points at most `distance` apart are connected."""
     from scipy.spatial import KDTree
 
     # Points in one cell are always connected, and connected points are at most two cells apart.
-    cells = voxelise(xyz, distance / 1.75)
+    cells = voxelise(xyz, distance / _CELLS_PER_DISTANCE)
     pairs = KDTree(cells.coords).query_pairs(2, p=np.inf, output_type="ndarray")
     steps = np.abs(cells.coords[pairs[:, 0]] - cells.coords[pairs[:, 1]]).sum(1)
     by_cell = np.ascontiguousarray(xyz[np.argsort(cells.of_point)], np.float64)
@@ -44,6 +46,7 @@ def _touch(first: np.ndarray, second: np.ndarray, reach: float) -> bool:
 
 @njit(inline="always")
 def find_root(parent: np.ndarray, node: int) -> int:
+    """Union-find, with path halving."""
     while parent[node] != node:
         parent[node] = parent[parent[node]]
         node = parent[node]

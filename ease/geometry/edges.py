@@ -27,6 +27,13 @@ from ease.geometry.tree import (
     squared_diagonal,
 )
 
+_UNDECIDED, _NO_EDGE, _EDGE = -1, 0, 1
+# Rows of the scratch array `near`, after x, y and z: squared distances, or infinity.
+_TO_ALIKE, _TO_DIFFERENT, _NEAR_ROWS = 3, 4, 5
+_FIRST_CAPACITY = 1024
+# A leaf's squared reach starts no lower than this share of what is surely enough, and then grows.
+_LEAST_REACH, _REACH_GROWTH = 1e-4, 3
+
 
 class EdgeRule(msgspec.Struct, frozen=True):
     k: int = 20
@@ -53,7 +60,9 @@ def edge_labels(
     points = np.array(xyz, np.float64, order="C")
     if not np.isfinite(points).all():
         raise ValueError("edge labels need finite positions")
-    owner = np.where(instance >= 0, instance, instance.max() + 4 + label).astype(np.int32)
+    # Each kind of background is an owner after the instances. Ids and labels start at UNSCORED.
+    background = instance.max() - 2 * UNSCORED + label
+    owner = np.where(instance >= 0, instance, background).astype(np.int32)
     owner[instance == UNSCORED] = UNSCORED
     rows, spans, children = split(points)
     owner = owner[rows]
@@ -82,24 +91,24 @@ def _decide(
     k: int,
     nearest: np.ndarray,
 ) -> int:
-    """1 for an edge, 0 for none, or -1 if the points within the squared `reach` cannot tell."""
+    """_EDGE, _NO_EDGE, or _UNDECIDED if the points within the squared `reach` cannot tell."""
     tau = len(nearest) - 1
     within = different = 0
     for j in range(count):
         dx, dy, dz = near[0, j] - x, near[1, j] - y, near[2, j] - z
         distance = dx * dx + dy * dy + dz * dz
         differs = (near_owner[j] != own) & (near_owner[j] != UNSCORED)
-        near[3, j] = np.inf if differs else distance
-        near[4, j] = distance if differs else np.inf
+        near[_TO_ALIKE, j] = np.inf if differs else distance
+        near[_TO_DIFFERENT, j] = distance if differs else np.inf
         within += distance <= reach
         different += (distance <= reach) & differs
     if different <= tau:
-        return 0 if within - different > k - tau else -1
+        return _NO_EDGE if within - different > k - tau else _UNDECIDED
     for place in range(tau + 1):
         nearest[place] = reach
     for j in range(count):
-        distance = near[4, j]
-        if distance < nearest[tau]:
+        distance = near[_TO_DIFFERENT, j]
+        if distance < nearest[tau]:  # insert it in order, without a branch
             for place in range(tau + 1):
                 nearest[place], distance = (
                     min(nearest[place], distance),
@@ -107,8 +116,8 @@ def _decide(
                 )
     alike, limit = 0, nearest[tau]  # the point counts itself
     for j in range(count):
-        alike += near[3, j] <= limit
-    return int(alike <= k - tau)
+        alike += near[_TO_ALIKE, j] <= limit
+    return _EDGE if alike <= k - tau else _NO_EDGE
 
 
 @numba.njit(inline="always")
@@ -133,7 +142,8 @@ def _mark(
 ) -> None:
     """Set `edge` for the points of these leaves, widening the search until each is decided."""
     stack, found = np.empty(MAX_DEPTH, np.int32), np.empty(len(spans), np.int32)
-    near, near_owner = np.empty((5, 1024), np.float64), np.empty(1024, np.int32)
+    near = np.empty((_NEAR_ROWS, _FIRST_CAPACITY), np.float64)
+    near_owner = np.empty(_FIRST_CAPACITY, np.int32)
     nearest, pending = np.empty(tau + 1, np.float64), np.empty(LEAF_POINTS, np.int32)
     for leaf in leaves:
         if owners[leaf] != MIXED and not leaves_near(
@@ -145,22 +155,22 @@ def _mark(
             pending[waiting] = i
             waiting += owner[i] != UNSCORED
         box = boxes[leaf]
-        reach = max(squared_diagonal(box) * k / (4 * LEAF_POINTS), enough[leaf] * 1e-4)
+        reach = max(squared_diagonal(box) * k / (4 * LEAF_POINTS), enough[leaf] * _LEAST_REACH)
         while waiting:
             hits = leaves_near(leaf, reach, NOBODY, children, boxes, owners, stack, found)
             if hits * LEAF_POINTS > len(near_owner):
-                near = np.empty((5, hits * LEAF_POINTS), np.float64)
+                near = np.empty((_NEAR_ROWS, hits * LEAF_POINTS), np.float64)
                 near_owner = np.empty(hits * LEAF_POINTS, np.int32)
             count = gather_near(box, reach, found[:hits], spans, points, owner, near, near_owner)
-            undecided, previous, verdict = 0, -1, 0
+            undecided, previous, verdict = 0, -1, _NO_EDGE
             for i in pending[:waiting]:
                 x, y, z = points[i, 0], points[i, 1], points[i, 2]
                 # Depth cameras put thousands of failed pixels on one spot.
                 if not (previous >= 0 and _is_repeat(points, owner, i, previous)):
                     verdict = _decide(x, y, z, owner[i], near, near_owner, count, reach, k, nearest)
                 previous = i
-                edge[i] = verdict == 1
+                edge[i] = verdict == _EDGE
                 pending[undecided] = i
-                undecided += verdict < 0
+                undecided += verdict == _UNDECIDED
             waiting = undecided if reach < enough[leaf] else 0
-            reach = min(reach * 3 or np.inf, enough[leaf])
+            reach = min(reach * _REACH_GROWTH, enough[leaf]) if reach else enough[leaf]

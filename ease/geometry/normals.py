@@ -3,6 +3,9 @@
 import numba
 import numpy as np
 
+_VIEWER = 0.5, 0.5, 0.7  # as shares of the cloud's box
+_BOX_PERCENTILES, _BOX_SAMPLES = (1, 99), 10_000
+
 
 def face_cross_products(xyz: np.ndarray, faces: np.ndarray) -> np.ndarray:
     """Each triangle's normal, as long as twice its area."""
@@ -36,9 +39,10 @@ def point_normals(xyz: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
     xyz = np.ascontiguousarray(xyz, np.float32)
     normals = _flattest_directions(xyz, neighbours)
     if len(neighbours):
-        low, high = np.percentile(xyz[:: len(xyz) // 10_000 + 1], [1, 99], axis=0)
-        viewer = low + (high - low) * [0.5, 0.5, 0.7]
-        normals[np.einsum("ij,ij->i", normals, viewer - xyz[neighbours[:, 0]]) < 0] *= -1
+        low, high = np.percentile(xyz[:: len(xyz) // _BOX_SAMPLES + 1], _BOX_PERCENTILES, axis=0)
+        viewer = low + (high - low) * _VIEWER
+        faces_away = np.einsum("ij,ij->i", normals, viewer - xyz[neighbours[:, 0]]) < 0
+        normals[faces_away] *= -1
     return normals
 
 
@@ -76,6 +80,7 @@ def _least_eigenvector(
     angle = np.arccos(min(max(determinant / (2 * spread**3), -1.0), 1.0)) / 3
     least = mean + 2 * spread * np.cos(angle + 2 * np.pi / 3)
     a, b, c = xx - least, yy - least, zz - least
+    # Each row of the adjugate of (matrix - least) lies along it; the longest is the most exact.
     best, longest = (0.0, 0.0, 1.0), 0.0
     for x, y, z in (
         (b * c - yz * yz, xz * yz - xy * c, xy * yz - b * xz),

@@ -19,7 +19,8 @@ from ease.geometry.voxels import voxelise
 
 _THRESHOLD, _MIN_SIZE = 0.01, 20  # ScanNet's own
 _POINT_SPACING = 0.02  # metres; ScanNet's meshes are about this fine
-_POINT_LINKS = 6
+_POINT_LINKS = 6  # graph edges from each point
+_ROW_BITS = 32
 
 
 def with_superpoints(cloud: PointCloud) -> tuple[PointCloud, np.ndarray]:
@@ -37,7 +38,7 @@ def mesh_superpoints(xyz: np.ndarray, faces: np.ndarray) -> np.ndarray:
     corners = np.bincount(faces.ravel(), minlength=len(xyz)).clip(1)
     sums = sum_at_vertices(unit(face_cross_products(xyz, faces)), faces, len(xyz))
     normals = (sums / corners[:, None]).astype(np.float32)  # shorter where the surface bends
-    edges = faces[:, [0, 1, 0, 2, 2, 1]].reshape(-1, 2)
+    edges = faces[:, [0, 1, 0, 2, 2, 1]].reshape(-1, 2)  # [3 * faces, 2]
     start, end = edges.T
     end_normals = normals.take(end, axis=0)
     weights = 1 - _dot(normals.take(start, axis=0), end_normals)
@@ -50,7 +51,7 @@ def point_superpoints(xyz: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Superpoints and normals of bare points. Dense scans are thinned, so sizes match a mesh's."""
     voxels = voxelise(xyz, _POINT_SPACING)
     centres = voxels.mean(xyz)
-    neighbours = nearest_neighbours(centres)
+    neighbours = nearest_neighbours(centres)  # [centres, k], each itself first
     normals = point_normals(centres, neighbours)
     linked = neighbours[:, 1 : _POINT_LINKS + 1]
     start, end = np.arange(len(centres), dtype=np.int32).repeat(linked.shape[1]), linked.ravel()
@@ -70,12 +71,19 @@ def merge_segments(
     Negative weights count as zero, and equal ones keep their order.
     """
     weights = np.where(weights > 0, weights, 0).astype(np.float32, copy=False)
-    # Such floats sort like their bits, and sorting values is much faster than sorting indices.
-    keys = weights.view(np.int32).astype(np.int64) << 32 | np.arange(len(weights))
-    keys.sort()
-    order = keys & 0xFFFFFFFF
+    order = _stable_order(weights)
     edges = edges.astype(np.int32, copy=False).take(order, axis=0)
     return _merge(count, edges, weights[order], np.float32(threshold), min_size)
+
+
+def _stable_order(weights: np.ndarray) -> np.ndarray:
+    """A stable argsort of float32 that is not negative, by sorting values, which is much faster.
+
+    Such floats sort as their bits do. Each key has those in its upper half and its row below.
+    """
+    keys = (weights.view(np.int32).astype(np.int64) << _ROW_BITS) | np.arange(len(weights))
+    keys.sort()
+    return keys & (2**_ROW_BITS - 1)
 
 
 def _dot(first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -93,10 +101,8 @@ def _merge(
     for absorbing in (False, True):
         for edge in range(len(edges)):
             a, b = find_root(parent, edges[edge, 0]), find_root(parent, edges[edge, 1])
-            small, light = (
-                min(size[a], size[b]) < min_size,
-                weights[edge] <= min(limit[a], limit[b]),
-            )
+            small = min(size[a], size[b]) < min_size
+            light = weights[edge] <= min(limit[a], limit[b])
             if a != b and (small if absorbing else light):
                 a, b = (a, b) if size[a] >= size[b] else (b, a)
                 parent[b] = a

@@ -1,4 +1,8 @@
-"""A k-d tree in plain arrays, whose nodes know whether all their points have the same owner."""
+"""The k-d tree of the edge labels, whose nodes know whether all their points have the same owner.
+
+A box is (low x, y, z, high x, y, z). A node's children are adjacent, and its span is its range of
+the reordered points. Unsigned indices spare numba's test for negative ones.
+"""
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -12,7 +16,7 @@ from ease.core.types import UNSCORED
 LEAF_POINTS = 48
 MAX_DEPTH = 8192  # midpoint splits exhaust float64 on all three axes before this
 _LEAVES_PER_JOB = 512
-MIXED = -1
+MIXED = -1  # the owner of a node whose points have several
 NOBODY: Any = np.int32(-3)  # typed like an owner, so that one compilation serves both
 
 
@@ -188,5 +192,5 @@ def gather_near(
                 side = max(box[axis] - value, value - box[3 + axis], 0.0)
                 gap += side * side
             near_tags[np.uint64(count)] = tags[i]
-            count += gap <= reach
+            count += gap <= reach  # or the next point overwrites it: a branch would be slower
     return count
