@@ -10,11 +10,13 @@ from ease.settings import PostActivationUNet, PreActivationUNet
 from ease.sparse.convolution import SparseConv, normalise
 from ease.sparse.pyramid import KernelMap, Level
 
+_PRE_ACTIVATION_EPS = 1e-4  # as the published ScanNet weights were trained
+
 
 @dataclass(frozen=True)
 class BackboneOutput:
-    levels: list[Tensor]  # the features at each stride, finest first
-    for_edges: Tensor  # what the edge head reads, at stride 1
+    levels: list[Tensor]  # [voxels, width] at each stride, finest first
+    for_edges: Tensor  # [voxels, width]: what the edge head reads, at stride 1
 
 
 class ConvNorm(nn.Module):
@@ -24,9 +26,13 @@ class ConvNorm(nn.Module):
         self.norm = nn.BatchNorm1d(outputs, momentum=momentum)
 
     def forward(
-        self, rows: Tensor, kernel_map: KernelMap, residual: Tensor | None = None, relu: bool = True
+        self,
+        features: Tensor,
+        kernel_map: KernelMap,
+        residual: Tensor | None = None,
+        relu: bool = True,
     ) -> Tensor:
-        return self.conv(rows, kernel_map, self.norm, residual, relu)
+        return self.conv(features, kernel_map, self.norm, residual, relu)
 
 
 class PostActivationBlock(nn.Module):
@@ -36,9 +42,12 @@ class PostActivationBlock(nn.Module):
         self.second = ConvNorm(outputs, outputs)
         self.shortcut = ConvNorm(inputs, outputs, 1, momentum) if inputs != outputs else None
 
-    def forward(self, rows: Tensor, level: Level) -> Tensor:
-        kept = self.shortcut(rows, level.neighbours(1), relu=False) if self.shortcut else rows
-        return self.second(self.first(rows, level.neighbours()), level.neighbours(), kept)
+    def forward(self, features: Tensor, level: Level) -> Tensor:
+        shortcut = (
+            self.shortcut(features, level.neighbours(1), relu=False) if self.shortcut else features
+        )
+        features = self.first(features, level.neighbours())
+        return self.second(features, level.neighbours(), residual=shortcut)
 
 
 class PreActivationBlock(nn.Module):
@@ -50,25 +59,25 @@ class PreActivationBlock(nn.Module):
         self.second = SparseConv(outputs, outputs)
         self.shortcut = SparseConv(inputs, outputs, 1) if inputs != outputs else None
 
-    def forward(self, rows: Tensor, level: Level) -> Tensor:
-        kept = self.shortcut(rows, level.neighbours(1)) if self.shortcut else rows
-        rows = self.first(self.entry(rows), level.neighbours(), self.middle, relu=True)
-        return self.second(rows, level.neighbours(), residual=kept)
+    def forward(self, features: Tensor, level: Level) -> Tensor:
+        shortcut = self.shortcut(features, level.neighbours(1)) if self.shortcut else features
+        features = self.first(self.entry(features), level.neighbours(), self.middle, relu=True)
+        return self.second(features, level.neighbours(), residual=shortcut)
 
 
 class NormRelu(nn.BatchNorm1d):
     def __init__(self, width: int) -> None:
-        super().__init__(width, eps=1e-4)
+        super().__init__(width, eps=_PRE_ACTIVATION_EPS)
 
-    def forward(self, rows: Tensor) -> Tensor:
-        return normalise(rows, self, relu=True)
+    def forward(self, features: Tensor) -> Tensor:
+        return normalise(features, self, relu=True)
 
 
 class Stage(nn.ModuleList):
-    def forward(self, rows: Tensor, level: Level) -> Tensor:
+    def forward(self, features: Tensor, level: Level) -> Tensor:
         for block in self:
-            rows = block(rows, level)
-        return rows
+            features = block(features, level)
+        return features
 
 
 class PostActivationBackbone(nn.Module):
@@ -95,14 +104,17 @@ class PostActivationBackbone(nn.Module):
             self.decoder.append(stage(width + skips.pop(), width, blocks))
             self.widths.insert(0, width)
 
-    def forward(self, rows: Tensor, levels: list[Level]) -> BackboneOutput:
-        skips = [self.stem(rows, levels[0].neighbours(self.stem.conv.size))]
+    def forward(self, features: Tensor, levels: list[Level]) -> BackboneOutput:
+        skips = [self.stem(features, levels[0].neighbours(self.stem.conv.size))]
         for down, stage, level in zip(self.down, self.encoder, levels[:-1], strict=True):
-            skips.append(stage(down(skips[-1], level.down), level.coarser))
-        features = [skips.pop()]
+            features = down(skips[-1], level.down)  # [coarser voxels, width]
+            skips.append(stage(features, level.coarser))
+        decoded = [skips.pop()]  # finest first
         for up, stage, level in zip(self.up, self.decoder, levels[-2::-1], strict=True):
-            features.insert(0, stage(torch.cat([up(features[0], level.up), skips.pop()], 1), level))
-        return BackboneOutput(features, features[0])
+            features = up(decoded[0], level.up)  # [voxels, width]
+            features = torch.cat([features, skips.pop()], 1)
+            decoded.insert(0, stage(features, level))
+        return BackboneOutput(decoded, decoded[0])
 
 
 class NormConv(nn.Module):
@@ -111,8 +123,8 @@ class NormConv(nn.Module):
         self.norm = NormRelu(inputs)
         self.conv = SparseConv(inputs, outputs, 2)
 
-    def forward(self, rows: Tensor, kernel_map: KernelMap) -> Tensor:
-        return self.conv(self.norm(rows), kernel_map)
+    def forward(self, features: Tensor, kernel_map: KernelMap) -> Tensor:
+        return self.conv(self.norm(features), kernel_map)
 
 
 class PreActivationBackbone(nn.Module):
@@ -134,16 +146,18 @@ class PreActivationBackbone(nn.Module):
         self.decoder = nn.ModuleList(stage(2 * width, width) for width in self.widths[:-1])
         self.exit = NormRelu(self.widths[0])
 
-    def forward(self, rows: Tensor, levels: list[Level]) -> BackboneOutput:
-        skips = [self.encoder[0](self.stem(rows, levels[0].neighbours()), levels[0])]
+    def forward(self, features: Tensor, levels: list[Level]) -> BackboneOutput:
+        features = self.stem(features, levels[0].neighbours())  # [voxels, width]
+        skips = [self.encoder[0](features, levels[0])]
         for depth, level in enumerate(levels[:-1]):
-            rows = self.down[depth](skips[-1], level.down)
-            skips.append(self.encoder[depth + 1](rows, level.coarser))
-        features = [skips.pop()]
+            features = self.down[depth](skips[-1], level.down)  # [coarser voxels, width]
+            skips.append(self.encoder[depth + 1](features, level.coarser))
+        decoded = [skips.pop()]  # finest first
         for depth in reversed(range(len(skips))):
-            rows = torch.cat([skips.pop(), self.up[depth](features[0], levels[depth].up)], 1)
-            features.insert(0, self.decoder[depth](rows, levels[depth]))
-        return BackboneOutput([self.exit(features[0]), *features[1:]], features[0])
+            features = self.up[depth](decoded[0], levels[depth].up)  # [voxels, width]
+            features = torch.cat([skips.pop(), features], 1)
+            decoded.insert(0, self.decoder[depth](features, levels[depth]))
+        return BackboneOutput([self.exit(decoded[0]), *decoded[1:]], decoded[0])
 
 
 def build_backbone(

@@ -11,7 +11,9 @@ from torch.nn import functional
 
 from ease.settings import Transformer
 
-_QUERY_BLOCK = 32
+_LEAST_EXTENT = 1e-6  # of a box, so that a flat scene divides by no zero
+_FAR = np.float32(1e30)  # finite, so that the weights decide the first point
+_LEAST_INT32 = np.int32(-(2**31))
 
 
 def mlp(*widths: int) -> nn.Sequential:
@@ -43,72 +45,56 @@ def start_xavier(module: nn.Module) -> None:
             nn.init.xavier_uniform_(parameter)
 
 
-def pool(rows: Tensor, group: Tensor, count: int) -> Tensor:
-    """The float32 mean of the rows in each group."""
-    sums = rows.new_zeros(count, rows.shape[1], dtype=torch.float32)
-    sizes = sums.new_zeros(count).index_add_(0, group, sums.new_ones(len(group)))
-    return sums.index_add_(0, group, rows.float()) / sizes.clamp(min=1)[:, None]
+def pool(features: Tensor, group: Tensor, count: int) -> Tensor:
+    """The float32 mean [count, width] of the [rows, width] features in each group."""
+    sums = features.new_zeros(count, features.shape[1], dtype=torch.float32)
+    sums.index_add_(0, group, features.float())
+    sizes = sums.new_zeros(count).index_add_(0, group, sums.new_ones(len(group)))  # [count]
+    return sums / sizes.clamp(min=1)[:, None]
 
 
 def to_unit_box(position: Tensor, scene: Tensor) -> Tensor:
+    """[n, 3] positions as shares of the box around the [m, 3] points of `scene`."""
     low, high = scene.amin(0), scene.amax(0)
-    return (position - low) / (high - low).clamp(min=1e-6)
+    return (position - low) / (high - low).clamp(min=_LEAST_EXTENT)
 
 
 def visible_keys(mask_logits: Tensor, threshold: float) -> Tensor:
-    """Masked attention: a query sees the keys inside its mask, or all if its mask is empty."""
-    logits, least = mask_logits.detach(), torch.tensor(threshold).logit().item()
-    return logits >= torch.where(logits.amax(1, keepdim=True) >= least, least, -torch.inf)
+    """The attn_mask, bool [queries, keys]: the keys in a query's mask, or all if it is empty."""
+    logits = mask_logits.detach()
+    least = torch.tensor(threshold).logit().item()
+    has_mask = logits.amax(1, keepdim=True) >= least  # [queries, 1]
+    return logits >= torch.where(has_mask, least, -torch.inf)
 
 
-def split_heads(rows: Tensor, heads: int) -> Tensor:
-    return rows.unflatten(1, (heads, -1)).transpose(0, 1)
+def split_heads(features: Tensor, heads: int) -> Tensor:
+    """[rows, width] as [heads, rows, head width]."""
+    return features.unflatten(1, (heads, -1)).transpose(0, 1)
+
+
+def merge_heads(features: Tensor) -> Tensor:
+    """[heads, rows, head width] as [rows, width]."""
+    return features.transpose(0, 1).flatten(1)
 
 
 def attend(
-    query: Tensor, key: Tensor, value: Tensor, heads: int, visible: Tensor | None = None
+    query: Tensor, key: Tensor, value: Tensor, heads: int, attn_mask: Tensor | None = None
 ) -> Tensor:
-    """Fused multi-head attention on [rows, width] tensors."""
-    if (
-        visible is not None
-        and len(query) > 2 * _QUERY_BLOCK
-        and query.is_cpu
-        and not query.requires_grad
-    ):
-        return _attend_in_blocks(query, key, value, heads, visible)
-    query, key, value = (split_heads(rows, heads)[None] for rows in (query, key, value))
-    mixed = functional.scaled_dot_product_attention(query, key, value, visible)
-    return mixed[0].transpose(0, 1).flatten(1)
+    """Fused multi-head attention on [rows, width] tensors. `attn_mask` is true for keys in view."""
+    query, key, value = (split_heads(features, heads)[None] for features in (query, key, value))
+    attended = functional.scaled_dot_product_attention(query, key, value, attn_mask)
+    return merge_heads(attended[0])
 
 
-def _attend_in_blocks(
-    query: Tensor, key: Tensor, value: Tensor, heads: int, visible: Tensor
-) -> Tensor:
-    """The same result for less work, where each query sees a small part of a large scene.
-
-    Keys are in Morton order, so queries whose first keys are close see nearly the same ones.
-    """
-    seen, mixed = visible.numpy(), torch.empty_like(query)
-    order = np.argsort(seen.argmax(1), kind="stable")
-    for block in np.array_split(order, len(query) // _QUERY_BLOCK):
-        block_seen = seen[block]
-        columns = np.flatnonzero(block_seen.any(0))
-        rows, used = torch.from_numpy(block), torch.from_numpy(columns)
-        keys, values = key.index_select(0, used), value.index_select(0, used)
-        mixed[rows] = attend(
-            query[rows], keys, values, heads, torch.from_numpy(block_seen.take(columns, 1))
-        )
-    return mixed
-
-
-def rotate(rows: Tensor, turns: Tensor) -> Tensor:
-    """Rotary positions: turn each head's channel pairs by the row's unit complex numbers."""
-    pairs = torch.view_as_complex(rows.float().unflatten(1, (-1, turns.shape[1], 2)))
-    return torch.view_as_real(pairs * turns[:, None]).flatten(1).to(rows.dtype)
+def rotate(features: Tensor, rope: Tensor) -> Tensor:
+    """Turn each head's channel pairs by `rope`: unit complex numbers, [rows, head width / 2]."""
+    pairs = features.float().unflatten(1, (-1, rope.shape[1], 2))  # [rows, heads, pairs, 2]
+    rotated = torch.view_as_complex(pairs) * rope[:, None]
+    return torch.view_as_real(rotated).flatten(1).to(features.dtype)  # [rows, width]
 
 
 class Attention(nn.Module):
-    """Attention, then the residual and a norm. Position codes are added, or rotate if complex."""
+    """Attention, then the residual and a norm. A pos_embed is added; a complex one is a rope."""
 
     def __init__(self, settings: Transformer) -> None:
         super().__init__()
@@ -118,18 +104,20 @@ class Attention(nn.Module):
 
     def forward(
         self,
-        queries: Tensor,
-        query_code: Tensor,
-        keys: Tensor,
-        key_code: Tensor,
-        visible: Tensor | None = None,
+        queries: Tensor,  # [queries, width]
+        query_pos_embed: Tensor,
+        keys: Tensor,  # [keys, width]
+        key_pos_embed: Tensor,
+        attn_mask: Tensor | None = None,  # bool [queries, keys]
     ) -> Tensor:
-        if query_code.is_complex():
-            query, key = rotate(self.query(queries), query_code), rotate(self.key(keys), key_code)
+        if query_pos_embed.is_complex():
+            query = rotate(self.query(queries), query_pos_embed)
+            key = rotate(self.key(keys), key_pos_embed)
         else:
-            query, key = self.query(queries + query_code), self.key(keys + key_code)
-        mixed = attend(query, key, self.value(keys), self.heads, visible)
-        return self.norm(queries + self.out(mixed))
+            query = self.query(queries + query_pos_embed)
+            key = self.key(keys + key_pos_embed)
+        attended = attend(query, key, self.value(keys), self.heads, attn_mask)
+        return self.norm(queries + self.out(attended))
 
 
 class FeedForward(nn.Module):
@@ -141,7 +129,8 @@ class FeedForward(nn.Module):
         self.norm = nn.LayerNorm(settings.width)
 
     def forward(self, queries: Tensor) -> Tensor:
-        return self.norm(queries + self.narrow(self.activation(self.widen(queries))))
+        hidden = self.activation(self.widen(queries))  # [queries, hidden]
+        return self.norm(queries + self.narrow(hidden))
 
 
 class DecoderLayer(nn.Module):
@@ -155,14 +144,20 @@ class DecoderLayer(nn.Module):
         start_xavier(self)
 
     def forward(
-        self, queries: Tensor, query_code: Tensor, keys: Tensor, key_code: Tensor, visible: Tensor
+        self,
+        queries: Tensor,
+        query_pos_embed: Tensor,
+        keys: Tensor,
+        key_pos_embed: Tensor,
+        attn_mask: Tensor,
     ) -> Tensor:
-        queries = self.cross_attention(queries, query_code, keys, key_code, visible)
-        return self.feed_forward(self.self_attention(queries, query_code, queries, query_code))
+        queries = self.cross_attention(queries, query_pos_embed, keys, key_pos_embed, attn_mask)
+        queries = self.self_attention(queries, query_pos_embed, queries, query_pos_embed)
+        return self.feed_forward(queries)
 
 
 class FourierCode(nn.Module):
-    """Sines, then cosines, of fixed random projections of a point in the unit cube."""
+    """A pos_embed: sines, then cosines, of fixed random projections of a point in the unit cube."""
 
     directions: Tensor
 
@@ -172,13 +167,16 @@ class FourierCode(nn.Module):
 
     def forward(self, position: Tensor) -> Tensor:
         with torch.autocast(position.device.type, enabled=False):
-            angles = 2 * math.pi * position.detach() @ self.directions
+            angles = 2 * math.pi * position.detach() @ self.directions  # [n, width / 2]
         return torch.cat([angles.sin(), angles.cos()], 1)
 
 
 def farthest_points(points: Tensor, count: int, weights: Tensor | None = None) -> Tensor:
-    """Rows that lie far apart. A weight scales a row's squared distance; the greatest starts."""
-    columns = points.detach().T.float().cpu().contiguous().numpy()
+    """Farthest-point sampling: int64 [count] rows of the [n, 3] points.
+
+    A weight scales a row's squared distance, and the greatest starts. None may be negative.
+    """
+    columns = points.detach().T.float().cpu().contiguous().numpy()  # [3, n]
     scale = torch.ones(len(points)) if weights is None else weights.detach().float().cpu()
     chosen = _farthest_points(columns, scale.contiguous().numpy(), count)
     return torch.from_numpy(chosen).to(points.device)
@@ -187,12 +185,12 @@ def farthest_points(points: Tensor, count: int, weights: Tensor | None = None) -
 @njit(cache=True, nogil=True)
 def _farthest_points(columns: np.ndarray, weights: np.ndarray, count: int) -> np.ndarray:
     x, y, z = columns[0], columns[1], columns[2]
-    gaps = weights * np.float32(1e30)
+    gaps = weights * _FAR
     # Floats that are not negative sort as their bits do, and LLVM vectorises an integer maximum.
     gap_bits = gaps.view(np.int32)
     chosen = np.empty(count, np.int64)
     for turn in range(count):
-        widest = np.int32(-(2**31))
+        widest = _LEAST_INT32
         for row in range(len(gaps)):
             widest = max(widest, gap_bits[row])
         best = 0

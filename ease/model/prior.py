@@ -26,17 +26,20 @@ class SemanticPrior(nn.Module):
             start_at_zero(self.fuse)
 
     def forward(self, queries: Tensor) -> tuple[Tensor, Tensor | None]:
-        """The new queries, and the class logits that chose their texts if those are trained."""
+        """The new [queries, width], and the logits that chose their texts, if those are trained."""
         if self.fusion == "off":
             return queries, None
-        logits = self.classifier(queries)
+        logits = self.classifier(queries)  # [queries, classes + 1]
         if self.fusion == "released":
             # Query i gets the class of the scene's i-th largest logit, whichever query that is.
             classes = logits.flatten().topk(len(queries)).indices % len(self.text)
         else:
-            classes = logits.argmax(1)
-        texts = self.describe(self.text).float().index_select(0, classes)
-        fused = self.fuse(torch.cat([queries, texts], 1))
-        if self.fusion in ("released", "linear"):
-            return fused, logits if self.fusion == "linear" else None
-        return (queries + fused if self.fusion == "residual" else fused.sigmoid()), logits
+            classes = logits.argmax(1)  # [queries]
+        class_embed = self.describe(self.text).float()  # [classes + 1, width]
+        text_embed = class_embed.index_select(0, classes)  # [queries, width]
+        fused = self.fuse(torch.cat([queries, text_embed], 1))  # [queries, width]
+        if self.fusion == "residual":
+            fused = queries + fused
+        elif self.fusion == "sigmoid":
+            fused = fused.sigmoid()
+        return fused, None if self.fusion == "released" else logits

@@ -1,5 +1,7 @@
 """The ScanNet decoder: learned query positions that move, and relative position tables."""
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor, nn
 
@@ -9,6 +11,7 @@ from ease.model.layers import (
     FourierCode,
     attend,
     classifier,
+    merge_heads,
     mlp,
     pool,
     split_heads,
@@ -22,6 +25,13 @@ from ease.model.prior import SemanticPrior
 from ease.settings import SuperpointDecoder
 
 
+class PositionEmbeddings(NamedTuple):
+    query_fourier: Tensor  # [queries, width]
+    query_learned: Tensor  # [queries, width]: an MLP of the Fourier one
+    key_fourier: Tensor  # [keys, width]
+    bins: Tensor  # int64 [3, queries, keys]: each pair's column in the tables, per axis
+
+
 class SelfAttention(nn.Module):
     def __init__(self, settings: SuperpointDecoder) -> None:
         super().__init__()
@@ -31,10 +41,11 @@ class SelfAttention(nn.Module):
         )
         self.norm = nn.LayerNorm(width)
 
-    def forward(self, queries: Tensor, place: Tensor) -> Tensor:
-        query = self.query(queries) + self.query_place(place)
-        key = self.key(queries) + self.key_place(place)
-        return self.norm(queries + self.out(attend(query, key, self.value(queries), self.heads)))
+    def forward(self, queries: Tensor, pos_embed: Tensor) -> Tensor:
+        query = self.query(queries) + self.query_place(pos_embed)
+        key = self.key(queries) + self.key_place(pos_embed)
+        attended = attend(query, key, self.value(queries), self.heads)  # [queries, width]
+        return self.norm(queries + self.out(attended))
 
 
 class RelativeAttention(nn.Module):
@@ -54,31 +65,33 @@ class RelativeAttention(nn.Module):
         self.norm = nn.LayerNorm(width)
 
     def forward(
-        self,
-        queries: Tensor,
-        codes: tuple[Tensor, Tensor, Tensor],
-        keys: Tensor,
-        bins: Tensor,
-        visible: Tensor,
+        self, queries: Tensor, keys: Tensor, pos_embed: PositionEmbeddings, attn_mask: Tensor
     ) -> Tensor:
-        """`bins` is [3, queries, keys]: each pair's column in the tables, per axis."""
-        query_code, place, key_code = codes
-        query, key, key_code = self.query(queries), self.key(keys), self.key_code(key_code)
+        query = self.query(queries)  # [queries, width]
+        key = self.key(keys)  # [keys, width]
+        key_pos = self.key_code(pos_embed.key_fourier)
         if self.query_place is not None:
-            query, key = query + self.query_place(place), key + key_code
-        query, query_code, key, key_code, value = (
-            split_heads(rows, self.heads)
-            for rows in (query, self.query_code(query_code), key, key_code, self.value(keys))
+            query = query + self.query_place(pos_embed.query_learned)
+            key = key + key_pos
+        query_pos = self.query_code(pos_embed.query_fourier)
+        query, query_pos, key, key_pos, value = (
+            split_heads(features, self.heads)  # [heads, queries or keys, head width]
+            for features in (query, query_pos, key, key_pos, self.value(keys))
         )
+
+        # Content and position lie side by side, so each is compared only with its own kind.
         scale = (2 * query.shape[2]) ** -0.5
-        logits = (scale * torch.cat([query, query_code], 2)) @ torch.cat([key, key_code], 2).mT
+        whole_query = scale * torch.cat([query, query_pos], 2)
+        logits = whole_query @ torch.cat([key, key_pos], 2).mT  # [heads, queries, keys]
         # Each table is multiplied out per bin first, so no pair ever holds a vector.
-        by_query, by_key = scale * query @ self.query_table, key @ self.key_table
-        logits = add_tables(logits.float(), by_query.float(), by_key.float(), bins, visible)
-        weights = logits.softmax(2)
-        per_bin = sum_by_bin(weights, bins, visible, by_query.shape[2])
-        mixed = weights @ value + per_bin @ self.value_table.mT
-        return self.norm(queries + self.out(mixed.transpose(0, 1).flatten(1)))
+        by_query = (scale * query @ self.query_table).float()  # [heads, queries, columns]
+        by_key = (key @ self.key_table).float()  # [heads, keys, columns]
+        logits = add_tables(logits.float(), by_query, by_key, pos_embed.bins, attn_mask)
+
+        probs = logits.softmax(2)
+        bin_probs = sum_by_bin(probs, pos_embed.bins, by_query.shape[2])
+        attended = probs @ value + bin_probs @ self.value_table.mT  # [heads, queries, head width]
+        return self.norm(queries + self.out(merge_heads(attended)))
 
 
 class Layer(nn.Module):
@@ -90,15 +103,11 @@ class Layer(nn.Module):
         start_xavier(self)
 
     def forward(
-        self,
-        queries: Tensor,
-        codes: tuple[Tensor, Tensor, Tensor],
-        keys: Tensor,
-        bins: Tensor,
-        visible: Tensor,
+        self, queries: Tensor, keys: Tensor, pos_embed: PositionEmbeddings, attn_mask: Tensor
     ) -> Tensor:
-        queries = self.self_attention(queries, codes[1])
-        return self.feed_forward(self.cross_attention(queries, codes, keys, bins, visible))
+        queries = self.self_attention(queries, pos_embed.query_learned)
+        queries = self.cross_attention(queries, keys, pos_embed, attn_mask)
+        return self.feed_forward(queries)
 
 
 class SuperpointMaskDecoder(nn.Module):
@@ -122,41 +131,48 @@ class SuperpointMaskDecoder(nn.Module):
 
     def forward(self, scene: SceneFeatures) -> NetworkOutput:
         assert scene.sample.superpoints is not None
-        key_position = scene.sample.superpoints.position
+        key_position = scene.sample.superpoints.position  # [keys, 3]: a key is a superpoint
         features = superpoint_features(scene)
-        keys, mask_features = self.keys(features), self.mask_features(features)
-        key_code = self.key_code(to_unit_box(key_position, key_position))
+        keys = self.keys(features)  # [keys, width]
+        mask_features = self.mask_features(features)  # [keys, width]
+        key_fourier = self.key_code(to_unit_box(key_position, key_position))
         low, high = key_position.amin(0), key_position.amax(0)
-        position = low + self.start.sigmoid() * (high - low)
+        position = low + self.start.sigmoid() * (high - low)  # [queries, 3]
         queries = position.new_zeros(len(position), self.settings.width)
+        attn_mask = keys.new_ones(len(queries), len(keys), dtype=torch.bool)
 
-        layers, visible = [], keys.new_ones(len(queries), len(keys), dtype=torch.bool)
+        predictions = []
         for layer in self.layers:
-            query_code = self.query_code(to_unit_box(position, key_position))
-            codes = query_code, self.place(query_code), key_code
-            queries = layer(queries, codes, keys, self._bins(position, key_position), visible)
+            query_fourier = self.query_code(to_unit_box(position, key_position))
+            query_learned = self.place(query_fourier)
+            bins = self._bins(position, key_position)
+            pos_embed = PositionEmbeddings(query_fourier, query_learned, key_fourier, bins)
+            queries = layer(queries, keys, pos_embed, attn_mask)
             queries, prior_logits = self.prior(queries)
+
             normed = self.norm(queries)
-            masks = normed @ mask_features.T
-            quality, centres = self.quality_head(normed)[:, 0], position + self.centre_head(normed)
-            layers.append(
-                Prediction(self.class_head(normed), masks, quality, centres, prior_logits)
-            )
-            visible = visible_keys(masks, self.settings.attention_threshold)
+            masks = normed @ mask_features.T  # [queries, keys]
+            quality = self.quality_head(normed)[:, 0]  # [queries]
+            centres = position + self.centre_head(normed)  # [queries, 3]
+            class_logits = self.class_head(normed)  # [queries, classes + 1]
+            predictions.append(Prediction(class_logits, masks, quality, centres, prior_logits))
+            attn_mask = visible_keys(masks, self.settings.attention_threshold)
             position = position.detach() + self.move(normed)
-        return NetworkOutput(layers, queries, scene.edge_logits)
+        return NetworkOutput(predictions, queries, scene.edge_logits)
 
     def _bins(self, position: Tensor, key_position: Tensor) -> Tensor:
+        """int64 [3, queries, keys]. The tables hold all the bins of x, then of y, then of z."""
         count = self.settings.bins
         offsets = position.detach().T[:, :, None] - key_position.T.contiguous()[:, None]
-        bins = offsets.div_(self.settings.bin_size).floor_().add_(count // 2).nan_to_num_()
-        first = count * torch.arange(3, device=bins.device)[:, None, None]
-        return bins.clamp_(0, count - 1).add_(first).short().contiguous()
+        bins = offsets.div_(self.settings.bin_size).floor_().add_(count // 2)
+        bins = bins.nan_to_num_().clamp_(0, count - 1)
+        first_column = count * torch.arange(3, device=bins.device)[:, None, None]
+        return bins.add_(first_column).long().contiguous()
 
 
 def superpoint_features(scene: SceneFeatures) -> Tensor:
-    """The backbone's output, averaged over each superpoint's points."""
+    """The backbone's output, averaged over each superpoint's points: [superpoints, width]."""
     superpoints = scene.sample.superpoints
     assert superpoints is not None
-    per_point = scene.levels[0].index_select(0, scene.sample.voxel_of_point)
+    per_point = scene.levels[0].index_select(0, scene.sample.voxel_of_point)  # [points, width]
     return pool(per_point, superpoints.of_point, len(superpoints.position))
