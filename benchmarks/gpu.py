@@ -109,10 +109,19 @@ def room_kernel_maps(room: Scene, device: torch.device, backend: str) -> dict[in
     return {"down": level.down, "up": level.up} | {n: level.neighbours(n) for n in (1, 3, 5)}
 
 
+def by_definition(features: Tensor, weight: Tensor, indices: Tensor) -> Tensor:
+    """The convolution with no backend's code; autograd gives its gradients."""
+    padded = torch.cat([features, features.new_zeros(1, features.shape[1])])  # -1 reads zeros
+    return sum(padded[rows.long()] @ matrix for rows, matrix in zip(indices, weight, strict=True))
+
+
 def layer_results(
     kernel_map: KernelMap, dtype: torch.dtype, inputs: int, outputs: int
 ) -> list[Tensor]:
-    """A layer's values, both its gradients, and its values with the fused epilogue."""
+    """A layer's values, both its gradients, and its values with the fused epilogue.
+
+    They come from the map's backend, or in float64 from the definition.
+    """
     forward, (offsets, count) = kernel_map.forward, kernel_map.forward.rows.shape
     shapes = (
         (kernel_map.reverse.rows.shape[1], inputs),
@@ -120,30 +129,31 @@ def layer_results(
         (count, outputs),
     )
     torch.manual_seed(0)
-    rows, weight, upstream, affine = (
+    features, weight, upstream, affine = (
         torch.randn(shape, device=forward.rows.device).bfloat16()  # exact in every type
         for shape in (*shapes, (2, outputs))
     )
     wide = torch.promote_types(dtype, torch.float32)
-    rows, weight = rows.to(dtype).requires_grad_(), weight.to(wide).requires_grad_()
-    out, upstream = convolve(rows, weight, kernel_map), upstream.to(dtype)
-    epilogue = Epilogue(*affine.to(wide), upstream, relu=True)
-    fused = forward.backend.convolve(rows.detach(), weight.detach(), forward.plan, epilogue)
-    return [out.detach(), *torch.autograd.grad(out, (rows, weight), upstream), fused]
+    features, weight = features.to(dtype).requires_grad_(), weight.to(wide).requires_grad_()
+    upstream, (scale, shift) = upstream.to(dtype), affine.to(wide)
+    if dtype == torch.float64:
+        out = by_definition(features, weight, forward.rows)
+        fused = (out.detach() * scale + shift + upstream).relu()
+    else:
+        out = convolve(features, weight, kernel_map)
+        epilogue = Epilogue(scale, shift, upstream, relu=True)
+        fused = forward.backend.convolve(features.detach(), weight.detach(), forward.plan, epilogue)
+    return [out.detach(), *torch.autograd.grad(out, (features, weight), upstream), fused]
 
 
 def check_layers(room: Scene, device: torch.device, backend: str) -> str:
-    ours, reference = (
-        room_kernel_maps(room, device, backend),
-        room_kernel_maps(room, device, "torch"),
-    )
+    ours = room_kernel_maps(room, device, backend)
     for kernel, kernel_map in room_kernel_maps(room, CPU, "numba").items():
-        assert torch.equal(ours[kernel].forward.rows.cpu(), kernel_map.forward.rows), (
-            "tables differ"
-        )
+        same = torch.equal(ours[kernel].forward.rows.cpu(), kernel_map.forward.rows)
+        assert same, "kernel maps differ"
     worst = dict.fromkeys(LAYER_LIMITS, 0.0)
     for kernel, *widths in LAYERS:
-        expected = layer_results(reference[kernel], torch.float64, *widths)
+        expected = layer_results(ours[kernel], torch.float64, *widths)
         for dtype, limit in LAYER_LIMITS.items():
             found = layer_results(ours[kernel], dtype, *widths)
             worst[dtype] = max(worst[dtype], compare(found, expected, limit))

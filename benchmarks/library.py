@@ -139,13 +139,15 @@ def edges() -> Iterator[Row]:
 
 
 @njit(parallel=True)
-def _multiply_in_cache(rows: np.ndarray, weight: np.ndarray, sums: np.ndarray, turns: int) -> None:
+def _multiply_in_cache(
+    features: np.ndarray, weight: np.ndarray, sums: np.ndarray, turns: int
+) -> None:
     pairs = np.arange(ROWS).astype(np.int32)
     for thread in prange(len(sums)):
         for _ in range(turns):
             multiply_pairs(
                 weight,
-                np.int64(rows.ctypes.data),
+                np.int64(features.ctypes.data),
                 np.int64(pairs.ctypes.data),
                 np.int64(weight.ctypes.data),
                 np.int64(sums[thread].ctypes.data),
@@ -163,10 +165,10 @@ def peak() -> Iterator[Row]:
         kernel_map = level.neighbours()
         products = int((kernel_map.forward.rows >= 0).sum()) * width * width
         turns = products // (threads * ROWS * depth * WIDEST)
-        rows, weight = torch.randn(len(level), width), torch.randn(27, width, width)
+        features, weight = torch.randn(len(level), width), torch.randn(27, width, width)
         label = f"One layer, {len(level):,} voxels, {width} channels, {2e-9 * products:.1f} GFLOP"
         yield from compare(
-            {label: lambda r=rows, w=weight, k=kernel_map: convolve(r, w, k)},
+            {label: lambda r=features, w=weight, k=kernel_map: convolve(r, w, k)},
             "the cores' peak",
             lambda turns=turns: _multiply_in_cache(*operands, turns),
         )

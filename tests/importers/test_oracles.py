@@ -4,7 +4,6 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import pytest
 import torch
 
 from ease.core.types import PointCloud
@@ -70,7 +69,8 @@ def import_mask3d(ease):
 
 
 @torch.inference_mode()
-def test_mask3d_against_its_oracle(ease, test_data, subtests):
+def test_mask3d_against_its_oracle(ease, test_data):
+    """Up to the first mask: the oracle's are in another voxel order. See test_mask3d_decoder."""
     state = published.oracle_checkpoint(test_data, "mask3d_s3dis", "mask3d.ckpt")
     assert shapes(published.mask3d_state(13, "34C")) == shapes(state)
     network = import_mask3d(ease)
@@ -83,25 +83,6 @@ def test_mask3d_against_its_oracle(ease, test_data, subtests):
     np.testing.assert_allclose(scene.levels[0][row[::8]], oracle["backbone_features"], atol=1e-3)
     layers = network.decoder(scene, row[oracle["query_voxel"]]).layers
     assert median_error(layers[0].class_logits, oracle["class_logits"][0]) < 1e-2
-
-    with subtests.test("the later predictions"):
-        if not masks_fit_features(oracle):
-            pytest.skip("the oracle's masks belong to other voxels than its features do")
-        for layer, class_logits in zip(layers, oracle["class_logits"], strict=True):
-            assert median_error(layer.class_logits, class_logits) < 1e-2
-        assert median_error(layers[-1].mask_logits.T[row[::8]], oracle["mask_logits"]) < 1e-2
-
-
-def masks_fit_features(oracle):
-    """Whatever the decoder does, mask logits are linear in the backbone's features.
-
-    They are not where the rows were shuffled. The likely cause: on a CPU, MinkowskiEngine lists a
-    scene's voxels in hash order, and Mask3D takes that for row order, in its attention masks too.
-    """
-    features, logits = (oracle[name].astype(float) for name in ("backbone_features", "mask_logits"))
-    features = np.column_stack([features, np.ones(len(features))])
-    fitted = features @ np.linalg.lstsq(features, logits)[0]
-    return np.median(np.abs(fitted - logits)) < 1
 
 
 def smooth_scene(network):

@@ -1,8 +1,9 @@
 """What feeds a GPU, run on a CPU."""
 
+import multiprocessing
 import subprocess
 import sys
-from dataclasses import astuple
+from dataclasses import asdict, astuple
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,7 @@ from ease.core.errors import EaseError
 from ease.datasets.store import Dataset
 from ease.geometry.voxels import voxelise
 from ease.model.device_voxels import voxelise_on
+from ease.model.sample import Sample
 from ease.recipes import load_recipe
 from ease.training import loader
 
@@ -45,14 +47,45 @@ def test_spawned_workers_deliver_the_same_batches_to_another_device(ease, monkey
     dataset = Dataset.open(Path("data"), "sim-aerial")
     batches = loader.Batches(dataset, dataset.scenes("train"), load_recipe("aerial"))
     monkeypatch.setattr(loader, "core_count", lambda: 2)
-    stream = batches.stream(1, 2, torch.device("meta"))
-    for number in 1, 3:
-        for moved, sample in zip(next(stream), batches[number], strict=True):
-            assert moved.coords.is_meta and moved.targets.classes.is_meta
-            assert moved.coords.shape == sample.coords.shape
+    device = torch.device("meta")  # any but the CPU gets workers; this one holds no values
+    arrived, move = [], Sample.to
+
+    def record(sample, target):
+        arrived.append(sample)
+        return move(sample, target)
+
+    monkeypatch.setattr(Sample, "to", record)
+    stream = batches.stream(1, 2, device)
+    delivered = [*next(stream), *next(stream)]
+    assert multiprocessing.active_children()
+    assert all(sample.coords.is_meta and sample.targets.classes.is_meta for sample in delivered)
+    expected = [asdict(sample) for sample in (*batches[1], *batches[3])]
+    torch.testing.assert_close([asdict(sample) for sample in arrived], expected, rtol=0, atol=0)
 
 
-def test_the_gpu_check_script_runs():
-    script = Path(__file__).parents[2] / "benchmarks" / "gpu.py"
-    options = "--device cpu --voxels 1500 --batch 1 --rounds 1 --backends torch --recipes fast"
-    subprocess.run([sys.executable, script, *options.split()], check=True)
+def run_gpu_check(options, first="pass"):
+    """On the CPU, and after the statement `first`."""
+    folder = Path(__file__).parents[2] / "benchmarks"
+    code = f"import sys; sys.path.append({str(folder)!r}); import gpu; {first}; gpu.main()"
+    options = f"--device cpu --voxels 1500 --batch 1 --rounds 1 {options}"
+    command = [sys.executable, "-c", code, *options.split()]
+    return subprocess.run(command, capture_output=True, text=True, check=False)
+
+
+def test_the_gpu_check_passes_on_a_cpu():
+    """It compares networks with the numba backend's, and so is given another."""
+    done = run_gpu_check("--backends torch --recipes fast")
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "ok      layers on torch" in done.stdout
+    assert "ok      fast network on torch" in done.stdout
+
+
+def test_the_gpu_check_finds_a_fault_in_the_torch_backend():
+    fault = (
+        "backend = gpu.load_backend('torch'); right = backend.weight_gradient; "
+        "backend.weight_gradient = lambda *arguments: 1.01 * right(*arguments); "
+        "gpu.check_training_run = lambda *_: 'left out'"
+    )
+    done = run_gpu_check("--backends torch --recipes", fault)
+    assert done.returncode != 0
+    assert "FAILED  layers on torch: errors" in done.stdout
