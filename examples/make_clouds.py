@@ -14,7 +14,7 @@ from pyproj import CRS
 from ease.io import write_cloud
 from ease.simulate import aerial, indoor
 
-ROOM_SEED, TILE_SEED = 999_999_004, 999_999_009
+ROOM_SEED, TILE_SEED = 999_999_004, 999_999_024
 
 folder = Path(sys.argv[1])
 # Generated furniture only, so that the file carries no one else's models.
