@@ -44,6 +44,7 @@ from ease.sparse.convolution import convolve
 from ease.sparse.pyramid import KernelMap, build_pyramid
 from ease.training.checkpoint import Checkpoint, RunState
 from ease.training.loop import Trainer
+from ease.training.mixture import Mixture
 from ease.training.run import Request, train
 
 CPU = torch.device("cpu")
@@ -237,7 +238,7 @@ def check_training_run(device: torch.device, steps: int) -> str:
     with tempfile.TemporaryDirectory() as folder:
         dataset = prepare_dataset(Path(folder), "sim-aerial", Workers(1, SILENT), scenes=3)
         request = Request(out=Path(folder) / "run", max_steps=steps, device=str(device))
-        path, state = train(dataset, request)
+        path, state = train(Mixture.of(dataset), request)
         assert path.exists() and not state.skipped, f"{state.skipped} steps were skipped"
     return f"{state.steps} steps"
 

@@ -28,6 +28,7 @@ from ease.sparse.register_block import ROWS, WIDEST, multiply_pairs
 from ease.training.checkpoint import Checkpoint, RunState
 from ease.training.loader import Batches
 from ease.training.loop import Trainer
+from ease.training.mixture import Mixture
 from ease.training.start import starting_model
 
 CPU = torch.device("cpu")
@@ -105,8 +106,10 @@ def training() -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as data:
         dataset = prepare_dataset(Path(data), "sim-indoor", Workers(1, SILENT), scenes=8, seed=900)
         for recipe in ("indoor", "scannet"):
-            model = starting_model(dataset, None, recipe, ["train.batch=2"], None, SILENT)
-            batches = Batches(dataset, dataset.scenes("train"), model.settings)
+            model = starting_model(
+                Mixture.of(dataset), None, recipe, ["train.batch=2"], None, SILENT
+            )
+            batches = Batches(Mixture.of(dataset), None, model.header)
             trainer = Trainer(Checkpoint(model, {}, RunState(1000, None)), CPU, ALONE)
             batch = batches[0]
             stream = batches.stream(0, 0, CPU)  # the same batch, made anew for each step

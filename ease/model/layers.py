@@ -33,13 +33,13 @@ def classifier(width: int, outputs: int) -> nn.Sequential:
     )
 
 
-def start_at_zero(layers: nn.Sequential) -> nn.Sequential:
+def init_zeros(layers: nn.Sequential) -> nn.Sequential:
     for parameter in layers[-1].parameters():
         nn.init.zeros_(parameter)
     return layers
 
 
-def start_xavier(module: nn.Module) -> None:
+def init_xavier(module: nn.Module) -> None:
     for parameter in module.parameters():
         if parameter.dim() > 1:
             nn.init.xavier_uniform_(parameter)
@@ -59,7 +59,7 @@ def to_unit_box(position: Tensor, scene: Tensor) -> Tensor:
     return (position - low) / (high - low).clamp(min=_LEAST_EXTENT)
 
 
-def visible_keys(mask_logits: Tensor, threshold: float) -> Tensor:
+def attention_mask(mask_logits: Tensor, threshold: float) -> Tensor:
     """The attn_mask, bool [queries, keys]: the keys in a query's mask, or all if it is empty."""
     logits = mask_logits.detach()
     least = torch.tensor(threshold).logit().item()
@@ -141,7 +141,7 @@ class DecoderLayer(nn.Module):
         self.cross_attention = Attention(settings)
         self.self_attention = Attention(settings)
         self.feed_forward = FeedForward(settings)
-        start_xavier(self)
+        init_xavier(self)
 
     def forward(
         self,
@@ -156,7 +156,7 @@ class DecoderLayer(nn.Module):
         return self.feed_forward(queries)
 
 
-class FourierCode(nn.Module):
+class FourierEmbedding(nn.Module):
     """A pos_embed: sines, then cosines, of fixed random projections of a point in the unit cube."""
 
     directions: Tensor

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from ease.model.layers import classifier, mlp, start_at_zero
+from ease.model.layers import classifier, init_zeros, mlp
 
 
 class SemanticPrior(nn.Module):
@@ -23,7 +23,7 @@ class SemanticPrior(nn.Module):
         self.describe = mlp(text.shape[1], width, width)
         self.fuse = mlp(2 * width, width, width)
         if fusion == "residual":
-            start_at_zero(self.fuse)
+            init_zeros(self.fuse)
 
     def forward(self, queries: Tensor) -> tuple[Tensor, Tensor | None]:
         """The new [queries, width], and the logits that chose their texts, if those are trained."""

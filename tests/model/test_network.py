@@ -10,7 +10,7 @@ from safetensors.torch import save_file
 from ease.core.errors import EaseError
 from ease.core.types import PointCloud, Scene
 from ease.model.file import Model, load_model, save_model
-from ease.model.layers import attend, farthest_points, rotate, visible_keys
+from ease.model.layers import attention_mask, farthest_points, rotate
 from ease.model.prior import SemanticPrior
 from ease.model.sample import cloud_sample, scene_sample
 from ease.model.surface import surface_features
@@ -113,17 +113,9 @@ def test_rotary_products_depend_only_on_the_offset():
     torch.testing.assert_close(product(0), product(angles[2]))
 
 
-def test_attention_in_blocks_equals_attention_at_once():
-    torch.manual_seed(0)
-    query, key, value = torch.randn(150, 16), torch.randn(400, 16), torch.randn(400, 16)
-    visible = visible_keys(9 - (torch.randint(-40, 400, (150, 1)) - torch.arange(400.0)).abs(), 0.5)
-    at_once = attend(query.clone().requires_grad_(), key, value, 2, visible)
-    torch.testing.assert_close(attend(query, key, value, 2, visible), at_once)
-
-
 def test_a_query_with_an_empty_mask_sees_everything():
     logits = torch.tensor([[-9.0, 9.0], [-9.0, -9.0]])
-    assert visible_keys(logits, 0.1).tolist() == [[False, True], [True, True]]
+    assert attention_mask(logits, 0.1).tolist() == [[False, True], [True, True]]
 
 
 def test_a_model_file_gives_back_the_model(model, tmp_path):

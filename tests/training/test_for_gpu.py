@@ -16,9 +16,11 @@ from ease.core.errors import EaseError
 from ease.datasets.store import Dataset
 from ease.geometry.voxels import voxelise
 from ease.model.device_voxels import voxelise_on
+from ease.model.file import ModelHeader
 from ease.model.sample import Sample
 from ease.recipes import load_recipe
 from ease.training import loader
+from ease.training.mixture import Mixture
 
 CPU = torch.device("cpu")
 
@@ -45,7 +47,8 @@ def test_torch_voxels_refuse_a_cloud_that_is_too_wide():
 def test_spawned_workers_deliver_the_same_batches_to_another_device(ease, monkeypatch):
     ease("prepare", "sim-aerial", "--scenes", 3, "--workers", 1)
     dataset = Dataset.open(Path("data"), "sim-aerial")
-    batches = loader.Batches(dataset, dataset.scenes("train"), load_recipe("aerial"))
+    model = ModelHeader(class_names=dataset.info.classes, settings=load_recipe("aerial"))
+    batches = loader.Batches(Mixture.of(dataset), None, model)
     monkeypatch.setattr(loader, "core_count", lambda: 2)
     device = torch.device("meta")  # any but the CPU gets workers; this one holds no values
     arrived, move = [], Sample.to

@@ -29,12 +29,12 @@ from ease.model.decoders.grouping import group_voxels
 from ease.model.layers import (
     ClassOutput,
     DecoderLayer,
+    attention_mask,
     classifier,
     farthest_points,
+    init_zeros,
     mlp,
     pool,
-    start_at_zero,
-    visible_keys,
 )
 from ease.model.outputs import NetworkOutput, Prediction, SceneFeatures, Seeds, VoxelGroups
 from ease.model.prior import SemanticPrior
@@ -121,7 +121,7 @@ class SeededMaskDecoder(nn.Module):
         self.class_head = classifier(width, classes)
         self.quality_head = mlp(width, width, 1)
         mask_outputs = settings.mask_width + sum(_MASK_HEAD_PARTS)
-        self.mask_head = start_at_zero(mlp(width, width, mask_outputs))
+        self.mask_head = init_zeros(mlp(width, width, mask_outputs))
 
         pairs = torch.arange(width // settings.heads // 2)
         frequencies = torch.zeros(3, len(pairs))
@@ -235,7 +235,7 @@ class SeededMaskDecoder(nn.Module):
     ) -> tuple[Tensor, Tensor]:
         """Each centre moved to the mean vote under its mask, and the attention mask."""
         logits = self._mask_logits(mask_params, centres, at_keys)  # [queries, keys]
-        attn_mask = visible_keys(logits, self.settings.attention_threshold)
+        attn_mask = attention_mask(logits, self.settings.attention_threshold)
         weights = logits.sigmoid_().sub_(_LEAST_MASK_PROB).relu_()
         votes_and_ones = functional.pad(at_keys.votes, (0, 1), value=1)  # [keys, 4]
         with torch.autocast(logits.device.type, enabled=False):

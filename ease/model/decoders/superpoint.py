@@ -8,17 +8,17 @@ from torch import Tensor, nn
 from ease.model.decoders.offset_tables import add_tables, sum_by_bin
 from ease.model.layers import (
     FeedForward,
-    FourierCode,
+    FourierEmbedding,
     attend,
+    attention_mask,
     classifier,
+    init_xavier,
+    init_zeros,
     merge_heads,
     mlp,
     pool,
     split_heads,
-    start_at_zero,
-    start_xavier,
     to_unit_box,
-    visible_keys,
 )
 from ease.model.outputs import NetworkOutput, Prediction, SceneFeatures
 from ease.model.prior import SemanticPrior
@@ -100,7 +100,7 @@ class Layer(nn.Module):
         self.self_attention = SelfAttention(settings)
         self.cross_attention = RelativeAttention(settings, first)
         self.feed_forward = FeedForward(settings, nn.GELU)
-        start_xavier(self)
+        init_xavier(self)
 
     def forward(
         self, queries: Tensor, keys: Tensor, pos_embed: PositionEmbeddings, attn_mask: Tensor
@@ -120,14 +120,14 @@ class SuperpointMaskDecoder(nn.Module):
         self.keys = nn.Sequential(nn.Linear(widths[0], width), nn.LayerNorm(width), nn.ReLU())
         self.mask_features = mlp(widths[0], width, width)
         self.start = nn.Parameter(torch.randn(settings.queries, 3))
-        self.query_code, self.key_code = FourierCode(width), FourierCode(width)
+        self.query_code, self.key_code = FourierEmbedding(width), FourierEmbedding(width)
         self.place = mlp(width, width, width)
         self.layers = nn.ModuleList(Layer(settings, depth == 0) for depth in range(settings.layers))
         self.norm = nn.LayerNorm(width)
-        self.move = start_at_zero(mlp(width, width, width, 3))
+        self.move = init_zeros(mlp(width, width, width, 3))
         self.class_head = classifier(width, len(prior.text))
         self.quality_head = mlp(width, width, 1)
-        self.centre_head = start_at_zero(mlp(width, width, 3))
+        self.centre_head = init_zeros(mlp(width, width, 3))
 
     def forward(self, scene: SceneFeatures) -> NetworkOutput:
         assert scene.sample.superpoints is not None
@@ -156,7 +156,7 @@ class SuperpointMaskDecoder(nn.Module):
             centres = position + self.centre_head(normed)  # [queries, 3]
             class_logits = self.class_head(normed)  # [queries, classes + 1]
             predictions.append(Prediction(class_logits, masks, quality, centres, prior_logits))
-            attn_mask = visible_keys(masks, self.settings.attention_threshold)
+            attn_mask = attention_mask(masks, self.settings.attention_threshold)
             position = position.detach() + self.move(normed)
         return NetworkOutput(predictions, queries, scene.edge_logits)
 

@@ -9,12 +9,12 @@ from ease.core.errors import EaseError
 from ease.model.layers import (
     ClassOutput,
     DecoderLayer,
-    FourierCode,
+    FourierEmbedding,
+    attention_mask,
     farthest_points,
     mlp,
     pool,
     to_unit_box,
-    visible_keys,
 )
 from ease.model.outputs import NetworkOutput, Prediction, SceneFeatures
 from ease.model.prior import SemanticPrior
@@ -42,7 +42,7 @@ class VoxelMaskDecoder(nn.Module):
             raise EaseError(f"`training_keys` needs {len(widths) - 1} values, one for each level.")
         self.settings, self.prior = settings, prior
         width = settings.width
-        self.code = FourierCode(width)
+        self.code = FourierEmbedding(width)
         self.query_code = mlp(width, width, width).append(nn.ReLU())
         self.mask_features = nn.Linear(widths[0], width)
         self.keys = nn.ModuleList(nn.Linear(inputs, width) for inputs in widths[:0:-1])
@@ -73,7 +73,7 @@ class VoxelMaskDecoder(nn.Module):
             if self.training:
                 level = level.at_most(training_keys)
             key_logits = mask_embed.detach() @ level.mask_features.T  # [queries, keys]
-            attn_mask = visible_keys(key_logits, self.settings.attention_threshold)
+            attn_mask = attention_mask(key_logits, self.settings.attention_threshold)
             queries = layer(queries, query_pos_embed, level.keys, level.pos_embed, attn_mask)
             if layer is self.layers[-1]:  # the paper fuses once a round
                 queries, prior_logits = self.prior(queries)
