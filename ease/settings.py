@@ -114,6 +114,17 @@ class Loss(Section, frozen=True):
     sum_masks_over_scenes: bool = False
 
 
+class Edges(Section, frozen=True):
+    """A point is an edge if more than `tau` of its `k` nearest neighbours differ from it."""
+
+    k: Annotated[int, Meta(ge=1, le=1000)] = 20
+    tau: Annotated[int, Meta(ge=0)] = 5
+
+    def __post_init__(self) -> None:
+        if self.tau >= self.k:
+            raise ValueError("`tau` must be below `k`")
+
+
 class Augment(Section, frozen=True):
     crop_side: Amount = 0.0  # metres
     max_points: Count = 1_000_000  # per scene
@@ -144,6 +155,9 @@ class Training(Section, frozen=True):
     crops_per_scene: Count = 1  # in an epoch
     batch: Count = 2  # scenes per process and pass
     accumulate: Count = 1  # passes per step
+    max_voxels: Limit = 0  # in a pass; a larger batch goes through in parts
+    with_val: bool = False  # also train on the validation scenes, for a test server
+    wait_minutes: Positive = 10.0  # for another process, before it is taken for dead
     optimiser: Literal["adamw", "muon"] = "muon"  # muon leaves vectors and heads to AdamW
     learning_rate: Positive = 3e-3
     weight_decay: Amount = 0.05
@@ -175,6 +189,7 @@ class Settings(Section, frozen=True):
     augment: Augment = Augment()
     train: Training = Training()
     inference: Inference = Inference()
+    edges: Edges | None = None  # until a run settles it, each dataset's own
 
     def __post_init__(self) -> None:
         seeded = isinstance(self.network.decoder, SeededDecoder)

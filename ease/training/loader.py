@@ -16,7 +16,7 @@ from ease.datasets.info import SceneInfo
 from ease.datasets.label_sets import LabelSets, label_sets
 from ease.datasets.store import Dataset
 from ease.geometry.density import point_spacing
-from ease.geometry.edges import edge_labels
+from ease.geometry.edges import EdgeRule, edge_labels
 from ease.geometry.voxels import voxelise
 from ease.model.file import ModelHeader
 from ease.model.sample import Sample, gravity_aligned, scene_sample, zoom_for
@@ -85,8 +85,9 @@ class _Samples:
         scene = self._load(self.scenes[order[place]], rng)
         if pasted := rng.integers(self.settings.augment.paste + 1):
             scene = self._paste(scene, int(pasted), rng)
-        if scene.edge is None:
-            rule = self.dataset.info.edges
+        stored, edges = self.dataset.info.edges, self.settings.edges
+        rule = EdgeRule(edges.k, edges.tau) if edges else stored
+        if scene.edge is None or rule != stored:
             scene = replace(
                 scene, edge=edge_labels(scene.cloud.xyz, scene.instance, scene.label, rule)
             )
