@@ -28,11 +28,13 @@ def export(
             "--out",
             "-o",
             help=".html (3D page), .png (picture), .gpkg or .geojson (map layer), .csv or .json "
-            "(table), .ply, .las or .laz (painted copy), or a folder (one cloud per object).",
+            "(table), .ply, .las or .laz (painted copy), .glb (a mesh's objects), "
+            "or a folder (one cloud per object).",
         ),
     ],
     segmented: Annotated[
-        Path | None, typer.Argument(help="A file from `ease predict` or `ease edges`.")
+        list[Path] | None,
+        typer.Argument(help="Files from `ease predict` or `ease edges`, or folders of them."),
     ] = None,
     classes: Annotated[
         list[str] | None,
@@ -41,6 +43,17 @@ def export(
     min_score: Annotated[
         float, typer.Option(min=0, max=1, help="Keep only objects with at least this score.")
     ] = 0,
+    instances: Annotated[
+        list[int] | None,
+        typer.Option(
+            "--instance",
+            metavar="N",
+            help="Keep only this object; a cloud is cut down to it. May be repeated.",
+        ),
+    ] = None,
+    treetops: Annotated[
+        bool, typer.Option("--treetops", help="For map layers: a point at the top of each tree.")
+    ] = False,
     colour: Annotated[
         Colour | None,
         typer.Option("--colour", "--color", help="What colours a page, picture or painted copy."),
@@ -65,9 +78,9 @@ def export(
     data: Data = DEFAULT_DATA,
     device: Device = "auto",
 ) -> None:
-    """Turn a segmented cloud into a 3D page, picture, map layer, table or more clouds."""
+    """Turn segmented clouds into a 3D page, picture, map layer, table or more clouds."""
     if dataset and not segmented:
-        if classes or min_score or colour or crs or max_points:
+        if classes or min_score or instances or treetops or colour or crs or max_points:
             raise EaseError("A submission holds every prediction; give only --model and -o.")
         with quick_imports():
             from ease.datasets.store import Dataset
@@ -87,14 +100,16 @@ def export(
 
     progress = TerminalProgress()
     with (
-        claim_output(out, overwrite, source=segmented),
-        dropping_stale_table(out, segmented, overwrite, progress),
+        claim_output(out, overwrite, source=segmented[0]),
+        dropping_stale_table(out, segmented[0], overwrite, progress),
     ):
         count = formats.export(
             segmented,
             out,
             classes=classes or (),
             min_score=min_score,
+            instances=instances or (),
+            treetops=treetops,
             colouring=colour.value if colour else None,
             crs=crs,
             max_points=max_points,

@@ -1,8 +1,8 @@
-"""Point clouds made from a segmented one: a painted copy, or one file for each object."""
+"""Point clouds made from a segmented one: a painted copy, or objects cut out of it."""
 
-import re
 import shutil
 from collections import defaultdict
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -10,10 +10,12 @@ import numpy as np
 from ease.core.errors import EaseError
 from ease.core.files import LOCK_PREFIX, PARTIAL_PREFIX, is_same_file, partial_path
 from ease.core.types import BACKGROUND
-from ease.export.segmented import Colouring, Segmented
+from ease.export.meshes import ObjectFaces, object_faces
+from ease.export.segmented import Colouring, Part, Segmented
 from ease.export.thinning import point_colours
-from ease.io import Chunk, copy_writer
+from ease.io import copy_writer
 from ease.io.marks import is_object_cloud, is_ours
+from ease.io.ply_faces import copy_with_faces
 from ease.io.table import SEGMENT_FIELDS
 
 _POINTS_IN_MEMORY = 20_000_000
@@ -24,18 +26,26 @@ def write_painted(segmented: Segmented, out: Path, colouring: Colouring | None) 
     colouring = colouring or segmented.colourings[0]
     fields = SEGMENT_FIELDS if segmented.has_instances else {}
     repaint = colouring != "photo"
-    source, progress = segmented.source, segmented.progress
+    source, progress = segmented.sources.first, segmented.progress
     with copy_writer(
         source, out, fields, recolour=repaint, derived=True, progress=progress
     ) as writer:
-        for chunk, rows in segmented.parts("Painting"):
+        for part in segmented.parts("Painting"):
+            _, chunk, rows = part
             values = {name: chunk.field(name) for name in fields}
             if values:
                 dropped = (rows < 0) & (values["instance"] >= 0)  # a surface keeps its class
                 for name, column in values.items():
                     values[name] = np.where(dropped, 0 if name == "score" else BACKGROUND, column)
-            rgb = point_colours(segmented, chunk, rows, colouring) if repaint else None
+            rgb = point_colours(segmented, part, colouring) if repaint else None
             writer.write(chunk, values, rgb=rgb)
+
+
+def write_selection(segmented: Segmented, out: Path, colouring: Colouring | None) -> None:
+    """Only the objects that passed the filters, in their own colours unless others are named."""
+    parts = (part.take(np.flatnonzero(part.rows >= 0)) for part in segmented.parts("Cutting out"))
+    faces = object_faces(segmented) if out.suffix.lower() == ".ply" else None
+    _write_parts(segmented, parts, out, faces, np.arange(len(segmented.table)), colouring)
 
 
 def write_object_clouds(segmented: Segmented, folder: Path, reuse_folder: bool = False) -> None:
@@ -48,7 +58,7 @@ def write_object_clouds(segmented: Segmented, folder: Path, reuse_folder: bool =
     if (present and not reuse_folder) or (folder.exists() and not folder.is_dir()):
         advice = ", or add --overwrite" if present else ""
         raise EaseError(f"{folder} is in the way; name a new or empty folder{advice}.")
-    present = [path for path in present if not is_same_file(path, segmented.source.path)]
+    present = [path for path in present if not is_same_file(path, segmented.sources.first.path)]
     stale = {path for path in present if is_ours(path, is_object_cloud)}
     staging = partial_path(folder)
     try:
@@ -65,29 +75,43 @@ def write_object_clouds(segmented: Segmented, folder: Path, reuse_folder: bool =
 
 
 def _write_objects(segmented: Segmented, folder: Path) -> None:
+    suffix = segmented.sources.first.path.suffix.lower()
+    faces = object_faces(segmented) if suffix == ".ply" else None
     batch = np.cumsum(segmented.table.points) // _POINTS_IN_MEMORY
     for number in np.unique(batch):
-        for row, pieces in _gather(segmented, batch == number).items():
-            path = folder / _file_name(segmented, row)
-            with copy_writer(segmented.source, path, subset=True) as writer:
-                for piece in pieces:
-                    writer.write(piece)
+        for row, parts in _gather(segmented, batch == number).items():
+            path = folder / f"{segmented.object_name(row)}{suffix}"
+            _write_parts(segmented, parts, path, faces, row)
 
 
-def _gather(segmented: Segmented, wanted: np.ndarray) -> dict[int, list[Chunk]]:
+def _write_parts(
+    segmented: Segmented,
+    parts: Iterable[Part],
+    out: Path,
+    faces: ObjectFaces | None,
+    rows: np.ndarray | int,
+    colouring: Colouring | None = None,
+) -> None:
+    """`parts` hold the points of the objects in these `rows` of the table."""
+    paint = None if colouring == "photo" else colouring
+    points = out if faces is None else partial_path(out)
+    source = segmented.sources.first
+    with copy_writer(source, points, recolour=bool(paint), subset=True) as writer:
+        for part in parts:
+            writer.write(part.chunk, rgb=point_colours(segmented, part, paint) if paint else None)
+    if faces is not None:
+        try:
+            copy_with_faces(points, faces.of(rows)[1], out)
+        finally:
+            points.unlink()
+
+
+def _gather(segmented: Segmented, wanted: np.ndarray) -> dict[int, list[Part]]:
     pieces = defaultdict(list)
-    for chunk, rows in segmented.parts("Splitting"):
-        members = np.flatnonzero(np.append(wanted, False)[rows])
-        members = members[np.argsort(rows[members], kind="stable")]
-        present, starts = np.unique(rows[members], return_index=True)
+    for part in segmented.parts("Splitting"):
+        members = np.flatnonzero(np.append(wanted, False)[part.rows])
+        members = members[np.argsort(part.rows[members], kind="stable")]
+        present, starts = np.unique(part.rows[members], return_index=True)
         for row, points in zip(present.tolist(), np.split(members, starts)[1:], strict=True):
-            pieces[row].append(chunk.take(points))
+            pieces[row].append(part.take(points))
     return pieces
-
-
-def _file_name(segmented: Segmented, row: int) -> str:
-    """The id keeps names unique, and a class name gives only its letters and digits."""
-    table = segmented.table
-    name = re.sub(r"\W+", "-", table.class_names[table.classes[row]])[:40].strip("-") or "object"
-    digits = len(str(table.instance[-1]))
-    return f"{name}_{table.instance[row]:0{digits}}{segmented.source.path.suffix.lower()}"

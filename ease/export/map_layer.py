@@ -1,4 +1,4 @@
-"""Footprints as a GeoPackage in the cloud's CRS, or as GeoJSON in WGS 84."""
+"""Footprints or treetops as a GeoPackage in the cloud's CRS, or as GeoJSON in WGS 84."""
 
 import warnings
 from io import BytesIO
@@ -12,10 +12,19 @@ import shapely
 
 from ease.core.errors import EaseError
 from ease.core.files import write_bytes
-from ease.export.footprints import find_footprints
 from ease.export.segmented import Segmented
-from ease.io.marks import MAP_LAYER
+from ease.io.columns import (
+    CROWN_COLUMN,
+    IDENTITY_COLUMNS,
+    INVENTORY_COLUMNS,
+    ROOF_COLUMNS,
+    column_units,
+    vertical_axis,
+)
+from ease.io.marks import FOOTPRINT_LAYER, MAP_LAYERS, TREETOP_LAYER
+from ease.io.table import InstanceTable
 
+_FIELD_TYPES = {"instance": np.int32, "class": object, "points": np.int64, "cut": np.int32}
 _FORMATS: dict[str, dict] = {
     # Version 1.2 opens without a warning in older GDAL and QGIS.
     ".gpkg": {"driver": "GPKG", "dataset_options": {"VERSION": "1.2"}},
@@ -24,46 +33,49 @@ _FORMATS: dict[str, dict] = {
 }
 
 
-def write_map_layer(segmented: Segmented, out: Path, crs_name: str | None) -> None:
-    suffix, path, table = out.suffix.lower(), segmented.source.path, segmented.table
-    crs = _named_crs(crs_name, segmented) if crs_name else segmented.source.crs
+def write_map_layer(segmented: Segmented, out: Path, crs_name: str | None, treetops: bool) -> None:
+    suffix, path, table = out.suffix.lower(), segmented.sources.name, segmented.table
+    crs = _named_crs(crs_name, segmented) if crs_name else segmented.sources.crs
     if suffix == ".geojson":
         _check_on_the_globe(segmented, crs)
     else:
         _check_no_other_layers(out)
         if crs is None:
             segmented.progress.note(f"{path} has no CRS; add --crs to place the layer on a map.")
-    footprints = find_footprints(segmented)
-    fields = {
-        "instance": table.instance.astype(np.int32),
-        "class": np.array([table.class_names[index] for index in table.classes], object),
-        "score": table.scores.astype(float).round(4),
-        "points": table.points.astype(np.int64),
-        "area_m2": shapely.area(footprints).round(4),
-        "height_m": (table.top - table.bottom).astype(float).round(4),
-    }
-    placed = shapely.transform(footprints, lambda xy: _to_file(segmented, xy))
+    shapes, fields = _features(table, treetops)
+    units = column_units(table.frame)
+    description = "Units: " + ", ".join(f"{name} {units[name]}" for name in fields if name in units)
     encoded = BytesIO()  # GDAL does not report every failed write to a file
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "'crs' was not provided")
         pyogrio.raw.write(
             encoded,
-            shapely.to_wkb(shapely.orient_polygons(placed)),
+            shapely.to_wkb(shapes),
             list(fields.values()),
             list(fields),
-            layer=MAP_LAYER,
-            geometry_type="MultiPolygon",
-            promote_to_multi=True,
+            layer=TREETOP_LAYER if treetops else FOOTPRINT_LAYER,
+            geometry_type="Point" if treetops else "MultiPolygon",
+            promote_to_multi=not treetops,
+            DESCRIPTION=description,
             crs=crs and crs.to_2d().to_wkt(),
             **_FORMATS[suffix],
         )
     write_bytes(out, encoded.getvalue())
 
 
-def _to_file(segmented: Segmented, xy: np.ndarray) -> np.ndarray:
-    """Horizontal metres as the file's two horizontal coordinates."""
-    xyz = segmented.frame.to_file(np.pad(xy, ((0, 0), (0, 1))))
-    return np.delete(xyz, "xyz".index(segmented.frame.up[-1]), axis=1)
+def _features(table: InstanceTable, treetops: bool) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+    inventory, columns = table.inventory, table.columns()
+    assert inventory is not None
+    fields = {
+        name: np.array(columns[name], _FIELD_TYPES.get(name, float))
+        for name in (*IDENTITY_COLUMNS, *INVENTORY_COLUMNS)
+    }
+    if treetops:
+        fields[CROWN_COLUMN] = (2 * np.sqrt(inventory["area"] / np.pi)).round(4)
+        places = np.delete(inventory["top"], vertical_axis(table.frame), axis=1)
+        return shapely.points(places), fields
+    fields.update(zip(ROOF_COLUMNS, inventory["roof"].round(4).T.copy(), strict=True))
+    return shapely.orient_polygons(inventory["footprint"].copy()), fields
 
 
 def _named_crs(name: str, segmented: Segmented) -> pyproj.CRS:
@@ -73,11 +85,11 @@ def _named_crs(name: str, segmented: Segmented) -> pyproj.CRS:
         raise EaseError(f"--crs {name} is not a known CRS; give a code like EPSG:2154.") from None
     if not crs.is_projected:
         raise EaseError(f"--crs {name} is not projected; name the CRS that the points are in.")
-    ends = _to_file(segmented, np.array([[0.0, 0], [1, 0]]))
+    ends = segmented.table.frame.to_file(np.array([[0.0, 0, 0], [1, 0, 0]]))
     unit = crs.axis_info[0]
     if abs(np.linalg.norm(ends[1] - ends[0]) * unit.unit_conversion_factor - 1) > 0.01:
         raise EaseError(
-            f"The unit of {name} is the {unit.unit_name}, but {segmented.source.path} was "
+            f"The unit of {name} is the {unit.unit_name}, but {segmented.sources.name} was "
             "segmented in another; check --crs, or run `ease predict` again with --units."
         )
     return crs
@@ -93,7 +105,7 @@ def _check_on_the_globe(segmented: Segmented, crs: pyproj.CRS | None) -> None:
             return
         problem = f"lies outside {crs.name}"
     raise EaseError(
-        f"GeoJSON needs longitude and latitude, but {segmented.source.path} {problem}; "
+        f"GeoJSON needs longitude and latitude, but {segmented.sources.name} {problem}; "
         "name its CRS with --crs, or write a .gpkg."
     )
 
@@ -105,5 +117,5 @@ def _check_no_other_layers(out: Path) -> None:
         layers = {name for name, _ in pyogrio.list_layers(out)}
     except pyogrio.errors.DataSourceError:
         return
-    if others := sorted(layers - {MAP_LAYER}):
+    if others := sorted(layers - {next((name for name in MAP_LAYERS if name in layers), "")}):
         raise EaseError(f"{out} holds other layers ({', '.join(others)}); choose another name.")

@@ -26,7 +26,7 @@ def write_page(
     )
     with segmented.progress.task("Building the page"):
         page = templates.get_template("page.html").render(
-            title=segmented.source.path.name,
+            title=segmented.sources.name,
             summary=sample.summary,
             colourings=list(sample.colours),
             first_colouring=colouring or next(iter(sample.colours)),
@@ -82,7 +82,7 @@ def _scene(segmented: Segmented, sample: Thinned) -> dict:
             "class": table.classes.tolist(),
             "score": table.scores.tolist(),
             "points": table.points.tolist(),
-            "centre": (segmented.frame.to_metres(table.box_centre) - middle).round(4).tolist(),
+            "centre": (segmented.box_centres() - middle).round(4).tolist(),
             "size": table.box_size.astype(float).round(4).tolist(),
             "yaw": np.radians(table.box_yaw, dtype=float).round(5).tolist(),
         },

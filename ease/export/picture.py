@@ -38,7 +38,7 @@ def write_picture(
     if not shown.all():
         note += "; ceiling and upper walls hidden"
     legend = _legend(segmented, sample.surfaces[shown], colourings[-1])
-    write_bytes(out, png_bytes(compose(panels, 2, legend, segmented.source.path.name, note)))
+    write_bytes(out, png_bytes(compose(panels, 2, legend, segmented.sources.name, note)))
 
 
 def _legend(

@@ -1,10 +1,11 @@
-"""A segmented file, narrowed to the objects that pass the filters."""
+"""Segmented files, narrowed to the objects that pass the filters."""
 
+import re
 import unicodedata
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal, Self
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
@@ -12,11 +13,20 @@ from ease.core.errors import EaseError
 from ease.core.progress import SILENT, Progress
 from ease.core.types import BACKGROUND
 from ease.export.palette import NOTHING, SURFACES, class_colours, instance_colours, surface_colours
-from ease.geometry.frame import Frame
-from ease.io import Chunk, CloudFile, open_cloud, recorded_frame
-from ease.io.table import InstanceTable, TableBuilder, read_table
+from ease.export.sources import Sources, Survey, open_sources
+from ease.io import Chunk
+from ease.io.table import InstanceTable
 
 Colouring = Literal["instance", "class", "photo", "edge"]
+
+
+class Part(NamedTuple):
+    survey: Survey
+    chunk: Chunk
+    rows: np.ndarray  # int32: the table row of each point, or BACKGROUND
+
+    def take(self, points: np.ndarray) -> "Part":
+        return Part(self.survey, self.chunk.take(points), self.rows[points])
 
 
 @dataclass(frozen=True)
@@ -26,76 +36,93 @@ class Segmented:
     A point with a class but no object belongs to a surface, such as the ground or loose canopy.
     """
 
-    source: CloudFile
-    frame: Frame
+    sources: Sources
     table: InstanceTable
     progress: Progress
-    wanted_classes: tuple[int, ...] = ()  # none stands for all
+    surface_classes: tuple[int, ...] | None = None  # those that pass the filters; None for all
 
     @classmethod
     def open(
         cls,
-        path: Path,
+        paths: Path | Sequence[Path],
         classes: Sequence[str] = (),
         min_score: float = 0,
+        instances: Sequence[int] = (),
+        inventory: bool = False,
         progress: Progress = SILENT,
     ) -> Self:
-        source = open_cloud(path)
-        if not {"instance", "edge"} & source.own_columns.keys():
-            raise EaseError(f"{path} has not been segmented; run `ease predict` on it first.")
-        frame = recorded_frame(source)
-        if "instance" in source.own_columns:
-            with progress.task("Measuring objects"):
-                table = read_table(source, frame)
-        else:
-            table = TableBuilder(frame).finish(())
+        sources = open_sources([paths] if isinstance(paths, Path) else paths)
+        table = sources.measure(inventory, progress)
         keep = table.scores >= np.float32(min_score)
-        wanted = tuple(_class_indices(classes, table.class_names))
+        wanted = tuple(_class_indices(classes, table.class_names)) or None
         if wanted:
             keep &= np.isin(table.classes, wanted)
-        return cls(source, frame, table.take(keep), progress, wanted)
+        if missing := sorted(set(instances) - set(table.instance.tolist())):
+            raise EaseError(
+                f"There is no object {missing[0]} in {sources.name}; export a .csv to see the ids."
+            )
+        if instances:
+            keep &= np.isin(table.instance, instances)
+        return cls(sources, table.take(keep), progress, wanted or (() if instances else None))
 
     @property
     def has_instances(self) -> bool:
-        """False for a file that holds only edges."""
-        return "instance" in self.source.own_columns
+        """False for files that hold only edges."""
+        return "instance" in self.sources.fields
 
     @property
     def colourings(self) -> list[Colouring]:
-        """The colourings that this file allows, the default first."""
+        """The colourings that every file allows, the default first."""
         allowed: dict[Colouring, bool] = {
             "instance": self.has_instances,
             "class": self.has_instances,
-            "edge": "edge" in self.source.own_columns,
-            "photo": self.source.statistics.colour_peak is not None,
+            "edge": "edge" in self.sources.fields,
+            "photo": self.sources.have_colour,
         }
         return [name for name, possible in allowed.items() if possible]
 
-    def parts(self, label: str) -> Iterator[tuple[Chunk, np.ndarray]]:
-        """Stream the file: each chunk, and the table row of each of its points."""
+    def parts(self, label: str) -> Iterator[Part]:
+        """Stream the files."""
         ids = np.append(self.table.instance, BACKGROUND)
-        with self.progress.task(label, self.source.count) as task:
-            for chunk in self.source.chunks():
+        with self.progress.task(label, self.sources.count) as task:
+            for survey, chunk in self.sources.chunks():
                 instance = chunk.field("instance") if self.has_instances else np.zeros(len(chunk))
+                instance = np.where(instance < 0, BACKGROUND, instance + survey.id_offset)
                 rows = np.searchsorted(ids[:-1], instance)
                 found = (ids[rows] == instance) & (rows < len(ids) - 1)
-                yield chunk, np.where(found, rows, BACKGROUND).astype(np.int32)
+                yield Part(survey, chunk, np.where(found, rows, BACKGROUND).astype(np.int32))
                 task.advance(len(chunk))
 
-    def labels(self, chunk: Chunk) -> tuple[np.ndarray, np.ndarray]:
+    def to_metres(self, survey: Survey, xyz: np.ndarray) -> np.ndarray:
+        """Upright, and from a place that is the same for all files."""
+        return replace(survey.frame, anchor=self.table.frame.anchor).to_metres(xyz)
+
+    def box_centres(self) -> np.ndarray:
+        """[objects, 3], as `to_metres` gives them."""
+        surveys = self.sources.surveys
+        starts = np.searchsorted(self.table.instance, [survey.id_offset for survey in surveys])
+        centres = np.split(self.table.box_centre, starts[1:])
+        return np.vstack(list(map(self.to_metres, surveys, centres)))
+
+    def object_name(self, row: int) -> str:
+        """The id keeps names unique, and a class name gives only its letters and digits."""
+        table = self.table
+        name = re.sub(r"\W+", "-", table.class_names[table.classes[row]])[:40].strip("-")
+        return f"{name or 'object'}_{table.instance[row]:0{len(str(table.instance[-1]))}}"
+
+    def labels(self, part: Part) -> tuple[np.ndarray, np.ndarray]:
         """Whether each point is in an object, and its class, whatever the filters."""
+        chunk = part.chunk
         if not self.has_instances:
             return np.zeros(len(chunk), bool), np.full(len(chunk), BACKGROUND, np.int32)
-        classes = chunk.field("class")
-        named = (classes >= 0) & (classes < len(self.table.class_names))
-        return chunk.field("instance") >= 0, np.where(named, classes, BACKGROUND).astype(np.int32)
+        return chunk.field("instance") >= 0, part.survey.classes(chunk)
 
-    def surfaces(self, chunk: Chunk) -> np.ndarray:
+    def surfaces(self, part: Part) -> np.ndarray:
         """The class of each point of a surface that passes the filter; the rest are BACKGROUND."""
-        is_object, classes = self.labels(chunk)
+        is_object, classes = self.labels(part)
         classes[is_object] = BACKGROUND
-        if self.wanted_classes:
-            classes[~np.isin(classes, self.wanted_classes)] = BACKGROUND
+        if self.surface_classes is not None:
+            classes[~np.isin(classes, self.surface_classes)] = BACKGROUND
         return classes
 
     def surface_colours(self, colouring: Colouring) -> np.ndarray:
@@ -140,6 +167,6 @@ def _class_indices(wanted: Sequence[str], names: Sequence[str]) -> list[int]:
         alike = [index for index, known in enumerate(names) if plain(known) == plain(name)]
         if not alike:
             known = ", ".join(names) or "none"
-            raise EaseError(f"There is no class {name!r}; this file's classes are: {known}.")
+            raise EaseError(f"There is no class {name!r}; the classes are: {known}.")
         indices += exact or alike
     return indices

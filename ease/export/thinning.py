@@ -7,8 +7,7 @@ import numpy as np
 from ease.core.errors import EaseError
 from ease.export.ceiling import Ceiling, find_ceiling, has_class
 from ease.export.palette import edge_colours
-from ease.export.segmented import Colouring, Segmented
-from ease.io import Chunk
+from ease.export.segmented import Colouring, Part, Segmented
 
 _POINTS_PER_SMALL_OBJECT = 200
 
@@ -26,34 +25,32 @@ class Thinned:
     summary: str  # says how much was left out
 
 
-def point_colours(
-    segmented: Segmented, chunk: Chunk, rows: np.ndarray, colouring: Colouring
-) -> np.ndarray:
+def point_colours(segmented: Segmented, part: Part, colouring: Colouring) -> np.ndarray:
+    _, chunk, rows = part
     if colouring == "photo":
         assert chunk.rgb is not None
         return chunk.rgb
     if colouring == "edge":
         return edge_colours(chunk.field("edge"))
-    of_surface = segmented.surface_colours(colouring)[segmented.surfaces(chunk)]
+    of_surface = segmented.surface_colours(colouring)[segmented.surfaces(part)]
     return np.where(rows[:, None] >= 0, segmented.object_colours(colouring)[rows], of_surface)
 
 
 def thin(segmented: Segmented, max_points: int) -> Thinned:
     random = np.random.default_rng(0)
-    total = segmented.source.count
+    total = segmented.sources.count
     chance = _chances(segmented.table.points, total, max_points)
     colourings = segmented.colourings
     pieces = []
-    for chunk, rows in segmented.parts("Reading points"):
-        lucky = random.random(len(chunk)) < chance[rows]
-        keep = np.flatnonzero(lucky & np.isfinite(chunk.xyz).all(axis=1))
-        kept = chunk.take(keep)
-        colours = [point_colours(segmented, kept, rows[keep], name) for name in colourings]
-        labels = rows[keep], segmented.surfaces(kept), *segmented.labels(kept)
-        pieces.append([segmented.frame.to_metres(kept.xyz), *labels, *colours])
+    for part in segmented.parts("Reading points"):
+        lucky = random.random(len(part.chunk)) < chance[part.rows]
+        kept = part.take(np.flatnonzero(lucky & np.isfinite(part.chunk.xyz).all(axis=1)))
+        colours = [point_colours(segmented, kept, name) for name in colourings]
+        labels = kept.rows, segmented.surfaces(kept), *segmented.labels(kept)
+        pieces.append([segmented.to_metres(kept.survey, kept.chunk.xyz), *labels, *colours])
     count = sum(len(piece[0]) for piece in pieces)
     if not count:
-        raise EaseError(f"{segmented.source.path} has no points to show.")
+        raise EaseError(f"{segmented.sources.name} has no points to show.")
     order = random.permutation(count)[:max_points]
     columns = (np.concatenate(parts)[order] for parts in zip(*pieces, strict=True))
     xyz, rows, surfaces, is_object, classes, *colours = columns
@@ -62,7 +59,7 @@ def thin(segmented: Segmented, max_points: int) -> Thinned:
     noise = has_class(classes, names, "noise")
     framed = ~noise | noise.all()
     ceiling = find_ceiling(xyz, is_object, classes, names, framed)
-    if "ceiling" in (names[index] for index in segmented.wanted_classes):
+    if "ceiling" in (names[index] for index in segmented.surface_classes or ()):
         ceiling = replace(ceiling, hides_objects=False)
 
     summary = f"{total:,} points"

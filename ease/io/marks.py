@@ -11,12 +11,13 @@ import msgspec
 from safetensors import SafetensorError, safe_open
 
 from ease.core.errors import EaseError
+from ease.io.columns import COLUMNS, CROWN_COLUMN, ROOF_COLUMNS
 from ease.io.edits import is_unedited
 from ease.io.reading import open_cloud
-from ease.io.table import COLUMNS
 from ease.io.writing import SUFFIXES
 
-MAP_LAYER = "objects"
+MAP_LAYERS = FOOTPRINT_LAYER, TREETOP_LAYER = "objects", "treetops"
+GENERATOR = "ease"
 ZIP_COMMENT = b"ease"
 
 _HEAD_BYTES = 8192
@@ -86,20 +87,20 @@ def _is_json(path: Path) -> bool:
 
 
 def _are_map_fields(names: Collection[str]) -> bool:
-    return _FIRST_MAP_FIELDS <= set(names) <= {*_FIRST_MAP_FIELDS, *COLUMNS}
+    return _FIRST_MAP_FIELDS <= set(names) <= {*COLUMNS, *ROOF_COLUMNS, CROWN_COLUMN}
 
 
 def _is_geojson(path: Path) -> bool:
     layer = msgspec.json.decode(path.read_bytes(), type=_FeatureCollection)
-    return layer.name == MAP_LAYER and all(_are_map_fields(f.properties) for f in layer.features)
+    return layer.name in MAP_LAYERS and all(_are_map_fields(f.properties) for f in layer.features)
 
 
 def _is_geopackage(path: Path) -> bool:
     with closing(sqlite3.connect(f"{path.resolve().as_uri()}?immutable=1", uri=True)) as database:
-        layers = database.execute("SELECT table_name FROM gpkg_contents").fetchall()
-        columns = database.execute("SELECT name FROM pragma_table_info(?)", [MAP_LAYER])
+        (layer,), *others = database.execute("SELECT table_name FROM gpkg_contents").fetchall()
+        columns = database.execute("SELECT name FROM pragma_table_info(?)", [layer])
         fields = {name for (name,) in columns} - {"fid", "geom"}
-    return layers == [(MAP_LAYER,)] and _are_map_fields(fields)
+    return layer in MAP_LAYERS and not others and _are_map_fields(fields)
 
 
 def _is_page(path: Path) -> bool:
@@ -125,6 +126,7 @@ _BY_SUFFIX: dict[str, Recogniser] = {
     ".html": _is_page,
     ".htm": _is_page,
     ".png": lambda path: b"tEXtSoftware\0ease" in _head(path),
+    ".glb": lambda path: f'"generator":"{GENERATOR}"'.encode() in _head(path),
     ".zip": _is_submission,
     ".npz": _is_vector_archive,
     ".safetensors": lambda path: _metadata(path).keys() == {"version", "texts", "encoder"},

@@ -1,25 +1,26 @@
-"""One row for each object: its class, score, size and place."""
+"""One row for each object: its class, score, size, place and height."""
 
 import csv
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from io import StringIO
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from ease.core.errors import EaseError
 from ease.core.files import write_bytes
+from ease.geometry.cells import Grouping
 from ease.geometry.frame import Frame
+from ease.geometry.plan_grid import rows_of_least
 from ease.geometry.runs import run_starts
-from ease.io.source import CloudFile
+from ease.io.columns import COLUMNS
+from ease.io.source import Chunk
+
+if TYPE_CHECKING:
+    from ease.io.inventory import InventoryBuilder
 
 SEGMENT_FIELDS = {"instance": np.int32, "class": np.int32, "score": np.float32}
-COLUMNS = (
-    *("instance", "class", "score", "points"),
-    *("centroid_x", "centroid_y", "centroid_z", "box_x", "box_y", "box_z"),
-    *("box_length", "box_width", "box_height", "box_yaw"),
-)
 
 # What is known of an object, or of its part in one chunk. Places are in the frame's metres.
 _SUMMARY = np.dtype(
@@ -30,11 +31,11 @@ _SUMMARY = np.dtype(
         ("points", np.int64),
         ("xyz_sum", np.float64, 3),
         ("bottom", np.float64),
-        ("top", np.float64),
+        ("top", np.float64, 3),
         ("hull", object),
     ]
 )
-_COMBINE = {"points": np.add, "xyz_sum": np.add, "bottom": np.minimum, "top": np.maximum}
+_COMBINE = {"points": np.add, "xyz_sum": np.add, "bottom": np.minimum}
 
 
 def table_path(cloud: Path) -> Path:
@@ -54,20 +55,37 @@ class InstanceTable:
     box_size: np.ndarray  # metres: length, width, height
     box_yaw: np.ndarray  # degrees from the frame's x axis to the length, anticlockwise from above
     hulls: list[np.ndarray]  # convex footprints, anticlockwise, in the frame's metres
-    bottom: np.ndarray  # in the frame's metres
-    top: np.ndarray
+    inventory: np.ndarray | None  # INVENTORY records, unless the builder was told to skip them
+
+    @classmethod
+    def joined(cls, tables: Sequence[Self]) -> Self:
+        """Tables with the same units and classes, one after another."""
+        arrays = {
+            name: np.concatenate([t._arrays()[name] for t in tables])
+            for name in tables[0]._arrays()
+        }
+        return replace(tables[0], hulls=[hull for t in tables for hull in t.hulls], **arrays)
+
+    def _arrays(self) -> dict[str, Any]:
+        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        return {name: v for name, v in values.items() if isinstance(v, np.ndarray)}
 
     def __len__(self) -> int:
         return len(self.instance)
 
     def take(self, rows: np.ndarray) -> Self:
         rows = np.arange(len(self))[rows]
-        values = {field.name: getattr(self, field.name) for field in fields(self)}
-        arrays = {name: v[rows] for name, v in values.items() if isinstance(v, np.ndarray)}
+        arrays = {name: values[rows] for name, values in self._arrays().items()}
         return replace(self, hulls=[self.hulls[row] for row in rows], **arrays)
 
-    def rows(self) -> list[dict[str, str | int | float]]:
-        """The values under COLUMNS, with places and sizes in the file's own units."""
+    def only(self, ids: np.ndarray) -> Self:
+        """The rows of these objects, such as those with points in one file of a survey."""
+        return self.take(np.isin(self.instance, ids))
+
+    def columns(self) -> dict[str, list]:
+        """The values under COLUMNS, in the units that `column_units` gives."""
+        inventory = self.inventory
+        assert inventory is not None
         digits = 4 + max(0, round(np.log10(np.abs(self.frame.matrix).max())))
         columns = [
             self.instance.tolist(),
@@ -78,8 +96,15 @@ class InstanceTable:
             *self.box_centre.round(digits).T.tolist(),
             *(self.box_size / self.frame.length_units).round(4).T.tolist(),
             self.box_yaw.round(3).tolist(),
+            *inventory["top"].round(digits).T.tolist(),
+            *(inventory[name].round(4).tolist() for name in ("ground_z", "height", "area")),
+            inventory["cut"].astype(int).tolist(),
         ]
-        return [dict(zip(COLUMNS, row, strict=True)) for row in zip(*columns, strict=True)]
+        return dict(zip(COLUMNS, columns, strict=True))
+
+    def rows(self) -> list[dict[str, str | int | float]]:
+        rows = zip(*self.columns().values(), strict=True)
+        return [dict(zip(COLUMNS, row, strict=True)) for row in rows]
 
     def to_csv(self) -> bytes:
         text = StringIO()
@@ -98,24 +123,47 @@ def _as_text(cell: str) -> str:
 
 
 class TableBuilder:
-    """Summarises chunks of labelled points, keeping only a few numbers for each object."""
+    """Summarises chunks of labelled points, from any number of files that share ids and a frame.
 
-    def __init__(self, frame: Frame) -> None:
+    Without `inventory` it is quicker, but the table has only boxes and cannot give its rows.
+    """
+
+    def __init__(self, frame: Frame, inventory: bool = True) -> None:
         self.frame = frame
+        self.inventory = _start_inventory(frame) if inventory else None
         self.summaries = [np.empty(0, _SUMMARY)]
         self.compact_above = 100_000
 
+    def add_chunk(
+        self, chunk: Chunk, instance: np.ndarray, classes: np.ndarray, scores: np.ndarray
+    ) -> np.ndarray:
+        """As `add`, heeding what the file marks as ground, noise or withheld."""
+        return self.add(chunk.measured_xyz, instance, classes, scores, chunk.is_ground)
+
     def add(
-        self, xyz: np.ndarray, instance: np.ndarray, classes: np.ndarray, scores: np.ndarray
-    ) -> None:
-        """Per-point values, with `xyz` in the file's own coordinates."""
+        self,
+        xyz: np.ndarray,
+        instance: np.ndarray,
+        classes: np.ndarray,
+        scores: np.ndarray,
+        is_ground: np.ndarray | None = None,
+    ) -> np.ndarray:
+        """Per-point values, with `xyz` in the file's own coordinates. Returns the objects' ids."""
         from ease.geometry.hulls import convex_hulls  # shapely is slow to import
 
-        rows = np.flatnonzero((instance >= 0) & np.isfinite(xyz.sum(axis=1)))
+        metres = self.frame.to_metres(xyz)
+        finite = np.isfinite(metres[:, 0])
+        if self.inventory is not None:
+            is_ground = np.zeros(len(xyz), bool) if is_ground is None else is_ground
+            kept = slice(None) if finite.all() else finite
+            self.inventory.add_points(
+                metres[kept], instance[kept] >= 0, classes[kept], is_ground[kept]
+            )
+        rows = np.flatnonzero((instance >= 0) & finite)
         rows = rows[np.argsort(instance[rows], kind="stable")]
         if not len(rows):
-            return
-        metres = self.frame.to_metres(xyz.T.take(rows, axis=1).T)
+            return np.empty(0, np.int32)
+        metres = metres.T.take(rows, axis=1).T
         starts = run_starts(instance[rows])
         summary = np.empty(len(starts), _SUMMARY)
         for name, values in zip(SEGMENT_FIELDS, (instance, classes, scores), strict=True):
@@ -123,11 +171,14 @@ class TableBuilder:
         summary["points"] = np.diff(starts, append=len(rows))
         summary["xyz_sum"] = np.add.reduceat(metres, starts)
         summary["bottom"] = np.minimum.reduceat(metres[:, 2], starts)
-        summary["top"] = np.maximum.reduceat(metres[:, 2], starts)
+        summary["top"] = _highest(metres, starts)
         summary["hull"] = convex_hulls(metres[:, :2], starts)
         self.summaries.append(summary)
+        if self.inventory is not None:
+            self.inventory.add_objects(metres, starts, summary["instance"])
         if sum(map(len, self.summaries)) > self.compact_above:
             self._compact()
+        return summary["instance"].copy()
 
     def _compact(self) -> np.ndarray:
         """Merge the parts of each object into one summary, in order of instance."""
@@ -140,6 +191,7 @@ class TableBuilder:
         if len(summary) < len(parts):
             for name, combine in _COMBINE.items():
                 summary[name] = combine.reduceat(parts[name], starts)
+            summary["top"] = _highest(parts["top"], starts)
             summary["hull"] = merge_hulls(parts["hull"], starts)
         self.summaries = [summary]
         self.compact_above = max(self.compact_above, 2 * len(summary))
@@ -150,7 +202,7 @@ class TableBuilder:
 
         summary = self._compact()
         centre, size, yaw = smallest_rectangles(summary["hull"])
-        bottom, top = summary["bottom"], summary["top"]
+        bottom, top = summary["bottom"], summary["top"][:, 2]
         return InstanceTable(
             frame=self.frame,
             class_names=class_names,
@@ -163,17 +215,17 @@ class TableBuilder:
             box_size=np.column_stack([size, top - bottom]),
             box_yaw=yaw,
             hulls=hull_corners(summary["hull"]),
-            bottom=bottom.copy(),
-            top=top.copy(),
+            inventory=self.inventory.finish(summary, size[:, 1], class_names)
+            if self.inventory
+            else None,
         )
 
 
-def read_table(source: CloudFile, frame: Frame) -> InstanceTable:
-    """The table of a file that `predict` wrote."""
-    builder = TableBuilder(frame)
-    for chunk in source.chunks():
-        builder.add(chunk.xyz, *map(chunk.field, SEGMENT_FIELDS))
-    table = builder.finish(source.class_names)
-    if ((table.classes < 0) | (table.classes >= len(source.class_names))).any():
-        raise EaseError(f"{source.path} lacks the names of its classes; run ease predict again.")
-    return table
+def _start_inventory(frame: Frame) -> "InventoryBuilder":
+    from ease.io.inventory import InventoryBuilder  # SciPy is slow to import
+
+    return InventoryBuilder(frame)
+
+
+def _highest(xyz: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    return xyz[rows_of_least(Grouping(np.arange(len(xyz)), starts), -xyz[:, 2])]

@@ -33,7 +33,7 @@ def objects_in(path):
 def test_json_table(ease, village_laz):
     assert ease("export", village_laz, "-o", "a.json").stdout == "Wrote a.json (4 objects).\n"
     document = json.loads(Path("a.json").read_bytes())
-    assert (document["version"], document["crs"]) == (1, "EPSG:32632")
+    assert (document["version"], document["crs"]) == (2, "EPSG:32632")
     assert document["classes"] == list(CLASS_NAMES)
     for row, (id, truth) in zip(document["objects"], OBJECTS.items(), strict=True):
         expected = [id, CLASS_NAMES[truth.class_index], truth.score, len(truth.xyz)]

@@ -6,7 +6,6 @@ import pyogrio.raw
 import pytest
 import shapely
 
-from ease.export.footprints import find_footprints
 from ease.export.segmented import Segmented
 from tests.export.village import (
     CLASS_NAMES,
@@ -89,7 +88,7 @@ def test_chance_gaps_between_points_are_not_carved(tmp_path, count):
     xyz = random.uniform(0, [12, 7, 3], (len(instance), 3)) + 20 * instance[:, None]
     cloud = write_segmented(write_raw(tmp_path / "raw.las", xyz), tmp_path / "out.las", instance)
     hulls = shapely.convex_hull(shapely.multipoints(xyz[:, :2], indices=instance))
-    assert shapely.area(find_footprints(Segmented.open(cloud))) == pytest.approx(
+    assert Segmented.open(cloud, inventory=True).table.inventory["area"] == pytest.approx(
         shapely.area(hulls), rel=0.002
     )
 

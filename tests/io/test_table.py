@@ -54,7 +54,9 @@ def test_rows_are_in_the_files_own_axes_and_units():
     corners = np.array([[x, y, z] for x in (100, 104) for y in (0, 3) for z in (7, 9)], float)
     frame = Frame(TURNS["y"] * 0.3048, np.array([90.0, 0, 0]), "y")
     (row,) = table_of(corners, np.zeros(8, int), frame).rows()
-    assert list(row.values()) == [0, "thing", 0.3, 8, *[102, 1.5, 8] * 2, 4, 2, 3, 0]
+    box = [*[102, 1.5, 8] * 2, 4, 2, 3, 0]
+    inventory = [100, 3, 7, 0, 0.9144, round(8 * 0.3048**2, 4), 1]
+    assert list(row.values()) == [0, "thing", 0.3, 8, *box, *inventory]
 
 
 @pytest.mark.parametrize("distance", [10, 200_000])

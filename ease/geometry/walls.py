@@ -1,0 +1,117 @@
+"""A ragged outline as few straight walls, square to each other where the outline allows."""
+
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+import shapely
+
+_MOST_SAMPLES = 600  # along one ring; the search is quadratic in them
+_FEWEST_SAMPLES = 24
+_SKEW_COST = 2.5  # of a wall in a direction of its own, where a square one costs 1
+_ALIKE = np.radians(8)
+_SHALLOWEST_CORNER = np.sin(np.radians(10))
+
+
+class _Wall(NamedTuple):
+    """Places and directions are complex numbers."""
+
+    middle: complex
+    direction: complex
+    end: complex
+
+
+class _Ring:
+    """Even samples from a corner round to the same corner, and the scatter of every stretch."""
+
+    def __init__(self, ring: shapely.LinearRing, spacing: float) -> None:
+        corners = shapely.get_coordinates(ring)[:-1] @ [1, 1j]
+        corners = np.roll(corners, -np.abs(corners - corners.mean()).argmax())
+        corners = np.append(corners, corners[0])
+        along = np.append(0, np.abs(np.diff(corners)).cumsum())
+        count = int(np.clip(along[-1] / spacing, _FEWEST_SAMPLES, _MOST_SAMPLES))
+        self.step = along[-1] / count
+        self.points = np.interp(np.linspace(0, along[-1], count + 1), along, corners)
+        z = self.points - corners[0]
+
+        def between(values: np.ndarray) -> np.ndarray:
+            """[last, first]: the sum over that stretch."""
+            total = values.cumsum()
+            return total[:, None] - (total - values)
+
+        sizes, sums = between(np.ones(count + 1)).clip(1), between(z)
+        # The squared distance from a line along d is (spread - Re(stretch / d²)) / 2.
+        self.spread = between(np.abs(z) ** 2) - np.abs(sums) ** 2 / sizes
+        self.stretch = between(z**2) - sums**2 / sizes
+
+    def split(self, axis: complex | None, wall_cost: float) -> list[tuple[int, int, bool]]:
+        """The cheapest walls: first sample, last sample, and whether it is square to `axis`."""
+        cost = self.step * (self.spread - np.abs(self.stretch)) / 2 + wall_cost
+        is_square = np.zeros(cost.shape, bool)
+        if axis is not None:
+            cost += (_SKEW_COST - 1) * wall_cost
+            square = self.step * (self.spread - np.abs((self.stretch / axis**2).real)) / 2
+            is_square = square + wall_cost < cost
+            cost = np.minimum(cost, square + wall_cost)
+        least, previous = np.zeros(len(cost)), [0]
+        for last in range(1, len(cost)):
+            totals = least[:last] + cost[last, :last]
+            previous.append(int(totals.argmin()))
+            least[last] = totals[previous[-1]]
+        breaks = [len(cost) - 1]
+        while breaks[-1]:
+            breaks.append(previous[breaks[-1]])
+        return [(first, last, is_square[last, first]) for first, last in pairwise(breaks[::-1])]
+
+    def main_axis(self, wall_cost: float) -> complex:
+        """The direction along or across which most of the walls run."""
+        stretch = np.array([self.stretch[b, a] for a, b, _ in self.split(None, wall_cost)])
+        turns = np.exp(2j * np.angle(stretch))  # equal for walls at right angles
+        alike = np.abs(np.angle(turns[:, None] / turns)) < 4 * _ALIKE
+        chosen = alike[(alike @ np.sqrt(np.abs(stretch))).argmax()]
+        return np.exp(1j * np.angle((turns * np.abs(stretch))[chosen].sum()) / 4)
+
+    def squared(self, axis: complex, wall_cost: float) -> shapely.Geometry:
+        walls = []
+        for first, last, is_square in self.split(axis, wall_cost):
+            stretch, points = self.stretch[last, first], self.points[first : last + 1]
+            direction = np.exp(0.5j * np.angle(stretch))
+            if is_square:
+                direction = axis if (stretch / axis**2).real > 0 else 1j * axis
+            across = np.median((points / direction).imag)  # rounded corners do not move it
+            middle = direction * complex((points.mean() / direction).real, across)
+            walls.append(_Wall(middle, direction, points[-1]))
+        reach = 3 * wall_cost ** (1 / 3)
+        corners = [c for pair in pairwise([*walls, walls[0]]) for c in _corners(*pair, reach)]
+        if len(corners) < 4:
+            return shapely.oriented_envelope(shapely.linestrings(_as_xy(self.points)))
+        polygon = shapely.polygons(_as_xy(np.array(corners)))
+        return shapely.make_valid(polygon, method="structure", keep_collapsed=False)
+
+
+def _as_xy(points: np.ndarray) -> np.ndarray:
+    return np.column_stack([points.real, points.imag])
+
+
+def _corners(wall: _Wall, following: _Wall, reach: float) -> list[complex]:
+    """Where two walls meet, or a step between them if that is far from where the first ends."""
+    sine = (wall.direction / following.direction).imag
+    if abs(sine) > _SHALLOWEST_CORNER:
+        distance = ((following.middle - wall.middle) / following.direction).imag / sine
+        if abs((corner := wall.middle + distance * wall.direction) - wall.end) < reach:
+            return [corner]
+    return [
+        side.middle + side.direction * ((wall.end - side.middle) / side.direction).real
+        for side in (wall, following)
+    ]
+
+
+def square_walls(outline: shapely.Polygon, spacing: float) -> shapely.Geometry:
+    """`spacing` is that of the points that gave the outline, in metres."""
+    wall_cost = 0.25 + 3 * spacing**3  # in m³: squared distance from the outline, times length
+    outer, *holes = (_Ring(ring, max(spacing, 0.3)) for ring in shapely.get_rings(outline))
+    axis = outer.main_axis(wall_cost)
+    shape = outer.squared(axis, wall_cost)
+    for hole in holes:
+        shape = shape.difference(hole.squared(axis, wall_cost))
+    return shape.simplify(spacing / 10)
