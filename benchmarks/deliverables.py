@@ -16,6 +16,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import pyogrio.raw
 import shapely
+from scipy.interpolate import RegularGridInterpolator
 
 from ease.core import asprs
 from ease.core.types import Scene
@@ -25,21 +26,22 @@ from ease.geometry.frame import Frame
 from ease.io import open_cloud, write_copy
 from ease.io.stamp import FORMAT_VERSION, Stamp
 from ease.io.table import InstanceTable, TableBuilder
-from ease.simulate.aerial import BACKGROUND_KINDS, CLASSES, layouts, sensors, truth
+from ease.simulate.aerial import BACKGROUND_KINDS, CLASSES, layouts, sensors, towns, truth
 from ease.simulate.aerial.site import BLOCK, BUILDING, GROUND, NOISE, TREE, Plot, Site
 
 NAMES = CLASSES + BACKGROUND_KINDS
 DENSITIES = (2, 6, 15)  # pulses per m²
+DETACHED = {towns.suburb: 1, towns.village: 1}
 HALF_SIDE = 32.0
 STEEP = 0.15  # rise over run
 NEAR_OUTLINES = 3.0  # metres
 
 
-def scanned_sites(tiles: int, density: float) -> Iterator[tuple[Site, Scene]]:
+def scanned_sites(tiles: int, density: float, shares: layouts.Shares) -> Iterator[tuple[Site, Scene]]:
     """Airborne lidar in which one point in 200 is noise, 1 to 30 m under where it belongs."""
     for seed in range(tiles):
         random = np.random.default_rng([seed, density])
-        site = layouts.landscape(random, HALF_SIDE, layouts.FROM_THE_AIR, ())
+        site = layouts.landscape(random, HALF_SIDE, shares)
         scan = sensors.lidar(site, density)
         instance, label = truth.label_points(site, scan.xyz, scan.owner, scan.growth)
         noise = random.random(len(label)) < 0.005
@@ -58,8 +60,6 @@ def measure(scene: Scene, with_ground: bool) -> InstanceTable:
 
 def height_errors(site: Site, table: InstanceTable) -> np.ndarray:
     """[trees, 2]: the error against the true terrain under the top, and its slope."""
-    from scipy.interpolate import RegularGridInterpolator
-
     axis, height = site.grid.axis, site.terrain.height
     slope = np.hypot(*np.gradient(height, axis, axis))
     terrain = RegularGridInterpolator((axis, axis), np.dstack([height, slope]), bounds_error=False)
@@ -89,12 +89,14 @@ def iou(first: shapely.Geometry, second: shapely.Geometry) -> float:
 def simulated(tiles: int) -> None:
     for density in DENSITIES:
         errors: dict[bool, list] = {True: [], False: []}
-        houses = []
-        for site, scene in scanned_sites(tiles, density):
+        for site, scene in scanned_sites(tiles, density, layouts.FROM_THE_AIR):
             for with_ground, found in errors.items():
-                table = measure(scene, with_ground)
-                found.append(height_errors(site, table))
-            houses += rectangular_houses(site, table)
+                found.append(height_errors(site, measure(scene, with_ground)))
+        houses = [
+            house
+            for site, scene in scanned_sites(tiles, density, DETACHED)
+            for house in rectangular_houses(site, measure(scene, True))
+        ]
         print(f"{density} pulses/m²")
         for with_ground, found in errors.items():
             error, slope = np.vstack(found).T
@@ -123,13 +125,15 @@ def segment_by_survey_class(path: Path, out: Path) -> Path:
 
 
 def outlines(segmented: Path, reference: Path, scratch: Path) -> None:
-    """The reference is in the cloud's own coordinates, and may cover only a part of it."""
+    """The reference is in the cloud's own coordinates, and counts only inside its bounds."""
     export(segmented, scratch / "buildings.gpkg", classes=["building"])
     ours, theirs = (
         shapely.from_wkb(pyogrio.raw.read(path)[2])
         for path in (scratch / "buildings.gpkg", reference)
     )
     joined, known = shapely.union_all(ours), shapely.union_all(theirs)
+    xy = open_cloud(segmented).statistics.summary.extremes[:, :2]
+    known = known.intersection(shapely.box(*xy.min(axis=0), *xy.max(axis=0)))
     corners = np.median(shapely.get_num_coordinates(ours)) - 1
     print(f"{len(ours)} buildings, with a median of {corners:.0f} corners")
     print(f"overlap between them {abs(shapely.area(ours).sum() - joined.area):.2f} m²")
@@ -161,7 +165,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("measure", choices=["simulated", "outlines", "speed"])
     parser.add_argument("files", nargs="*", type=Path)
-    parser.add_argument("--tiles", type=int, default=60, help="at each density")
+    parser.add_argument("--tiles", type=int, default=50, help="at each density")
     parser.add_argument("--survey-class", action="store_true", help=segment_by_survey_class.__doc__)
     options = parser.parse_args()
     with TemporaryDirectory() as folder:

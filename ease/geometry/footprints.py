@@ -49,6 +49,8 @@ def building_outline(hull: shapely.Geometry, xy: np.ndarray) -> shapely.Geometry
     for part in shapely.get_parts(_without_slivers(covered, longest**2)):
         holes = shapely.get_rings(part)[1:]
         wide = _holds_circle(shapely.polygons(holes), max(longest, _NARROWEST_COURTYARD))
+        if wide.any():  # a thin rim goes round a roof that gave no echoes, not round a courtyard
+            wide &= _holds_circle(np.array([part]), _NARROWEST_COURTYARD)
         outline = shapely.Polygon(part.exterior, list(holes[wide]))
         squared = square_walls(outline, spacing)
         fits = squared.intersection(outline).area > _LEAST_FIT * squared.union(outline).area

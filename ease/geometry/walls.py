@@ -10,6 +10,7 @@ _MOST_SAMPLES = 600  # along one ring; the search is quadratic in them
 _FEWEST_SAMPLES = 24
 _SKEW_COST = 2.5  # of a wall in a direction of its own, where a square one costs 1
 _ALIKE = np.radians(8)
+_SHORTEST_WING = 30.0  # metres of wall that make a direction an axis
 _SHALLOWEST_CORNER = np.sin(np.radians(10))
 
 
@@ -44,13 +45,14 @@ class _Ring:
         self.spread = between(np.abs(z) ** 2) - np.abs(sums) ** 2 / sizes
         self.stretch = between(z**2) - sums**2 / sizes
 
-    def split(self, axis: complex | None, wall_cost: float) -> list[tuple[int, int, bool]]:
-        """The cheapest walls: first sample, last sample, and whether it is square to `axis`."""
+    def split(self, axes: list[complex], wall_cost: float) -> list[tuple[int, int, bool]]:
+        """The cheapest walls: first sample, last sample, and whether it is square to an axis."""
         cost = self.step * (self.spread - np.abs(self.stretch)) / 2 + wall_cost
         is_square = np.zeros(cost.shape, bool)
-        if axis is not None:
+        if axes:
             cost += (_SKEW_COST - 1) * wall_cost
-            square = self.step * (self.spread - np.abs((self.stretch / axis**2).real)) / 2
+            along = np.max([np.abs((self.stretch * axis**-2).real) for axis in axes], axis=0)
+            square = self.step * (self.spread - along) / 2
             is_square = square + wall_cost < cost
             cost = np.minimum(cost, square + wall_cost)
         least, previous = np.zeros(len(cost)), [0]
@@ -63,27 +65,33 @@ class _Ring:
             breaks.append(previous[breaks[-1]])
         return [(first, last, is_square[last, first]) for first, last in pairwise(breaks[::-1])]
 
-    def main_axis(self, wall_cost: float) -> complex:
-        """The direction along or across which most of the walls run."""
-        stretch = np.array([self.stretch[b, a] for a, b, _ in self.split(None, wall_cost)])
+    def main_axes(self, wall_cost: float) -> list[complex]:
+        """The direction along or across which most walls run, and those of any long wings."""
+        walls = self.split([], wall_cost)
+        stretch = np.array([self.stretch[last, first] for first, last, _ in walls])
+        lengths = self.step * np.array([last - first for first, last, _ in walls])
         turns = np.exp(2j * np.angle(stretch))  # equal for walls at right angles
         alike = np.abs(np.angle(turns[:, None] / turns)) < 4 * _ALIKE
-        chosen = alike[(alike @ np.sqrt(np.abs(stretch))).argmax()]
-        return np.exp(1j * np.angle((turns * np.abs(stretch))[chosen].sum()) / 4)
+        axes: list[complex] = []
+        while not axes or (alike @ lengths).max() > _SHORTEST_WING:
+            chosen = alike[(alike @ lengths**1.5).argmax()] & (lengths > 0)
+            axes.append(np.exp(1j * np.angle((turns * np.abs(stretch))[chosen].sum()) / 4))
+            lengths[chosen] = 0
+        return axes
 
-    def squared(self, axis: complex, wall_cost: float) -> shapely.Geometry:
-        walls = []
-        for first, last, is_square in self.split(axis, wall_cost):
+    def squared(self, axes: list[complex], wall_cost: float) -> shapely.Geometry:
+        walls, squares = [], np.outer(axes, [1, 1j]).ravel()
+        for first, last, is_square in self.split(axes, wall_cost):
             stretch, points = self.stretch[last, first], self.points[first : last + 1]
             direction = np.exp(0.5j * np.angle(stretch))
             if is_square:
-                direction = axis if (stretch / axis**2).real > 0 else 1j * axis
+                direction = squares[(stretch / squares**2).real.argmax()]
             across = np.median((points / direction).imag)  # rounded corners do not move it
             middle = direction * complex((points.mean() / direction).real, across)
             walls.append(_Wall(middle, direction, points[-1]))
         reach = 3 * wall_cost ** (1 / 3)
         corners = [c for pair in pairwise([*walls, walls[0]]) for c in _corners(*pair, reach)]
-        if len(corners) < 4:
+        if len(corners) < 3:
             return shapely.oriented_envelope(shapely.linestrings(_as_xy(self.points)))
         polygon = shapely.polygons(_as_xy(np.array(corners)))
         return shapely.make_valid(polygon, method="structure", keep_collapsed=False)
@@ -110,8 +118,8 @@ def square_walls(outline: shapely.Polygon, spacing: float) -> shapely.Geometry:
     """`spacing` is that of the points that gave the outline, in metres."""
     wall_cost = 0.25 + 3 * spacing**3  # in m³: squared distance from the outline, times length
     outer, *holes = (_Ring(ring, max(spacing, 0.3)) for ring in shapely.get_rings(outline))
-    axis = outer.main_axis(wall_cost)
-    shape = outer.squared(axis, wall_cost)
+    axes = outer.main_axes(wall_cost)
+    shape = outer.squared(axes, wall_cost)
     for hole in holes:
-        shape = shape.difference(hole.squared(axis, wall_cost))
+        shape = shape.difference(hole.squared(axes, wall_cost))
     return shape.simplify(spacing / 10)
