@@ -37,7 +37,9 @@ STEEP = 0.15  # rise over run
 NEAR_OUTLINES = 3.0  # metres
 
 
-def scanned_sites(tiles: int, density: float, shares: layouts.Shares) -> Iterator[tuple[Site, Scene]]:
+def scanned_sites(
+    tiles: int, density: float, shares: layouts.Shares
+) -> Iterator[tuple[Site, Scene]]:
     """Airborne lidar in which one point in 200 is noise, 1 to 30 m under where it belongs."""
     for seed in range(tiles):
         random = np.random.default_rng([seed, density])

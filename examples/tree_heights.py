@@ -3,20 +3,18 @@
 import sys
 from pathlib import Path
 
-import numpy as np
-
 import ease
+from ease.io import find_frame, open_cloud
+from ease.io.table import TableBuilder
 
-path = sys.argv[1] if len(sys.argv) > 1 else Path(__file__).with_name("tile.laz")
-cloud = ease.read_cloud(path)
-result = ease.Segmenter.load("aerial").predict(cloud)
+source = open_cloud(sys.argv[1] if len(sys.argv) > 1 else Path(__file__).with_name("tile.laz"))
+result = ease.Segmenter.load("aerial").predict(ease.read_cloud(source))
 
-trees = []
-for index in np.flatnonzero(result.classes == result.class_names.index("tree")):
-    crown = cloud.xyz[result.instance == index]
-    top = crown[crown[:, 2].argmax()]
-    beneath = np.linalg.norm(cloud.xyz[:, :2] - top[:2], axis=1) < 3
-    trees.append((top[2] - cloud.xyz[beneath, 2].min(), *(top + cloud.origin)[:2]))
+builder = TableBuilder(find_frame(source))
+for chunk in source.chunks():
+    part = result.take(slice(chunk.start, chunk.start + len(chunk)))
+    builder.add_chunk(chunk, part.instance, part.point_classes, part.point_scores)
+trees = [row for row in builder.finish(result.class_names).rows() if row["class"] == "tree"]
 
-for height, x, y in sorted(trees, reverse=True)[:10]:
-    print(f"tree of {height:4.1f} m at {x:.1f}, {y:.1f}")
+for tree in sorted(trees, key=lambda row: row["height_m"], reverse=True)[:10]:
+    print(f"tree of {tree['height_m']:4.1f} m at {tree['top_x']:.1f}, {tree['top_y']:.1f}")

@@ -88,13 +88,13 @@ class Sources:
                     for chunk in (source if path == paths[0] else open_cloud(path)).chunks():
                         instance, scores = chunk.field("instance"), chunk.field("score")
                         builder.add_chunk(chunk, instance, survey.classes(chunk), scores)
+                        offset = max(offset, survey.id_offset + int(instance.max(initial=-1)) + 1)
                         task.advance(len(chunk))
                 table = builder.finish(tuple(self.class_names))
                 if (table.classes < 0).any():
                     raise EaseError(
                         f"{source.path} lacks the names of its classes; run ease predict again."
                     )
-                offset += int(table.instance.max(initial=-1)) + 1
                 if offset - 1 > _LARGEST_ID:
                     raise EaseError(
                         f"The ids up to {source.path} are too large; export fewer files."

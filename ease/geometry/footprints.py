@@ -2,7 +2,6 @@
 
 import numpy as np
 import shapely
-from scipy.ndimage import binary_erosion
 from scipy.spatial import Delaunay, QhullError
 
 from ease.geometry.walls import square_walls
@@ -93,16 +92,23 @@ def _occupancy(xy: np.ndarray, cell: float) -> tuple[np.ndarray, tuple[np.ndarra
     return grid, tuple(cells.T)
 
 
+def _eroded(grid: np.ndarray) -> np.ndarray:
+    """The cells whose eight neighbours are set too. SciPy's ndimage is slow to import."""
+    grid = np.pad(grid, 1)
+    grid = grid[:-2] & grid[1:-1] & grid[2:]
+    return grid[:, :-2] & grid[:, 1:-1] & grid[:, 2:]
+
+
 def _covered(
     hull: shapely.Geometry, xy: np.ndarray, cell: float, longest: float
 ) -> shapely.Geometry:
     """The union of the Delaunay triangles with no side over `longest`."""
     # Triangulating is the slow part, so a lining of inner points stands for the whole inside.
     grid, index = _occupancy(xy, cell)
-    inner = binary_erosion(grid, np.ones((3, 3)))
+    inner = _eroded(grid)
     lining = np.full(grid.shape, -1)
     lining[index] = np.arange(len(xy))
-    lining = lining[inner & ~binary_erosion(inner, np.ones((3, 3)))]
+    lining = lining[inner & ~_eroded(inner)]
     xy = np.concatenate([xy[lining], xy[~inner[index]], shapely.get_coordinates(hull)[:-1]])
     try:
         mesh = Delaunay(xy - xy[0])

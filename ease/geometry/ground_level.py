@@ -1,10 +1,15 @@
 """The height of the ground at chosen places, unmoved by points above or below it."""
 
+from itertools import pairwise
+from typing import Literal
+
 import numpy as np
 from scipy.spatial import KDTree
 
 from ease.geometry.plan_grid import cell_keys, compass
 from ease.geometry.runs import run_starts
+
+Kind = Literal["ground", "floors", "unclassified"]
 
 _PROBES = np.vstack([[0, 0], compass(8)])
 _COLUMNS_PER_PROBE = 4
@@ -15,47 +20,68 @@ _COST_BELOW = 2.0  # of a point under a plane, where one on it gains 1
 _STEEPEST = 2.0
 _LEVELLING = 0.02  # pulls a slope that few points determine towards zero
 _FLOOR_SLACK = 0.3  # metres by which an object may reach under its floor
+_VIEWS = (14.0, 5.0, 0.0)  # metres: the gaps that ever closer fits bridge
+_LEAST_STEP, _KNOLL_SLOPE = 2.0, 0.6  # a closer fit this far over a wider one is not the ground
+_NOISE_SUPPORT = 0.3  # nor is one under it, with this share of the points
 _BATCH = 256
 
 
-def ground_levels(
-    samples: np.ndarray,
-    counts: np.ndarray,
-    cell: float,
-    places: np.ndarray,
-    reach: float,
-    storeys: bool = False,
-) -> np.ndarray:
-    """[places]: the lowest well-supported surface, or NaN with no sample within `reach`.
+class GroundSamples:
+    """The lowest points [n, 3] of voxels of size `cell`, which held `counts` points. n > 0."""
 
-    `samples` [n, 3] are the lowest points of voxels of size `cell`, which held `counts` points.
-    With `storeys`, it is the nearest surface under each of the `places` [m, 3] instead.
-    """
-    levels = np.full(len(places), np.nan)
-    if not len(samples):
+    def __init__(self, xyz: np.ndarray, counts: np.ndarray, cell: float) -> None:
+        keys = cell_keys(xyz, cell)
+        order = np.lexsort([xyz[:, 2], keys])
+        self.xyz, self.counts, self.cell = xyz[order], counts[order], cell
+        self.starts = run_starts(keys[order])  # of each column of voxels
+        self.ends = np.append(self.starts[1:], len(xyz))
+        self.tree = KDTree(self.xyz[self.starts, :2], balanced_tree=False)
+
+    def levels(self, places: np.ndarray, reach: float, kind: Kind) -> np.ndarray:
+        """[places]: the z of the lowest well-supported surface, or NaN with none within `reach`.
+
+        Among floors, it is the nearest one under each of the `places` [m, 3] instead.
+        """
+        levels = np.full(len(places), np.nan)
+        gaps = self.tree.query(places[:, :2])[0]
+        near = np.flatnonzero(gaps < reach)
+        for start in range(0, len(near), _BATCH):
+            rows = near[start : start + _BATCH]
+            if kind == "unclassified":
+                levels[rows] = self._coarse_to_fine(places[rows], gaps[rows])
+            else:
+                levels[rows] = self._fit_around(places[rows], gaps[rows], kind == "floors")[0]
         return levels
-    keys = cell_keys(samples, cell)
-    order = np.lexsort([samples[:, 2], keys])
-    samples, counts, starts = samples[order], counts[order], run_starts(keys[order])
-    ends = np.append(starts[1:], len(samples))
-    tree = KDTree(samples[starts, :2], balanced_tree=False)
-    gaps = tree.query(places[:, :2])[0]
-    near = np.flatnonzero(gaps < reach)
-    for rows in np.split(near, range(_BATCH, len(near), _BATCH)) if len(near) else ():
-        place, gap = places[rows], gaps[rows]
+
+    def _coarse_to_fine(self, places: np.ndarray, gaps: np.ndarray) -> np.ndarray:
+        """Close by there may be only canopy, or only noise, which a wider view gives away."""
+        level, support = self._fit_around(places, np.maximum(gaps, _VIEWS[0]))
+        for wide, narrow in pairwise(_VIEWS):
+            closer, its_support = self._fit_around(places, np.maximum(gaps, narrow))
+            is_canopy = closer > level + _LEAST_STEP + _KNOLL_SLOPE * wide
+            is_noise = (closer < level - _LEAST_STEP) & (its_support < _NOISE_SUPPORT * support)
+            trusted = ~(is_canopy | is_noise)
+            level[trusted], support[trusted] = closer[trusted], its_support[trusted]
+        return level
+
+    def _fit_around(
+        self, places: np.ndarray, gaps: np.ndarray, floors: bool = False
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The level, and the mean number of points in the voxels that gave it."""
         # Probes on a ring find the ground on every side of a roof, not only on the nearest.
-        probes = place[:, None, :2] + _PROBES * (1.5 * gap + 2 * cell)[:, None, None]
-        columns = tree.query(probes, _COLUMNS_PER_PROBE)[1].reshape(len(rows), -1) % len(starts)
-        first, end = starts[columns], ends[columns]
-        if storeys:
-            first = _highest_under(samples[:, 2], first, end, place[:, 2:] + _FLOOR_SLACK)
+        probes = places[:, None, :2] + _PROBES * (1.5 * gaps + 2 * self.cell)[:, None, None]
+        columns = self.tree.query(probes, _COLUMNS_PER_PROBE)[1].reshape(len(places), -1)
+        first, end = self.starts.take(columns, mode="wrap"), self.ends.take(columns, mode="wrap")
+        if floors:
+            first = _highest_under(self.xyz[:, 2], first, end, places[:, 2:] + _FLOOR_SLACK)
             end = first + 1
         picked = np.hstack([first + layer for layer in range(_LAYERS)])
         last = np.tile(end - 1, _LAYERS)
-        weights = np.sqrt(counts[np.minimum(picked, last)]) * (picked <= last)
-        around = samples[np.minimum(picked, last)] - (place * [1, 1, 0])[:, None]
-        levels[rows] = _fit(around, weights, gap + cell, 0 if storeys else _COST_BELOW)
-    return levels
+        counts = self.counts[np.minimum(picked, last)] * (picked <= last)
+        around = self.xyz[np.minimum(picked, last)] - places[:, None]
+        arrays = (values.astype(np.float32) for values in (around, counts, gaps + self.cell))
+        height, support = _fit(0 if floors else _COST_BELOW, *arrays)
+        return places[:, 2] + height, support
 
 
 def _highest_under(
@@ -68,8 +94,8 @@ def _highest_under(
 
 
 def _fit(
-    around: np.ndarray, weights: np.ndarray, scale: np.ndarray, cost_below: float
-) -> np.ndarray:
+    cost_below: float, around: np.ndarray, counts: np.ndarray, scale: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """The height at x = y = 0 of the best plane through each set of `around` [sets, n, 3]."""
     a, b, c = around[:, _TRIPLES].transpose(2, 0, 1, 3)
     normals = np.cross(b - a, c - a)
@@ -78,14 +104,17 @@ def _fit(
     normals /= normals[..., 2:]
     above = normals @ around.transpose(0, 2, 1) - (normals * a).sum(axis=2, keepdims=True)
     tolerance = (_TOLERANCE + _TOLERANCE_PER_METRE * scale)[:, None, None]
-    gain = np.maximum(1 - (above / tolerance) ** 2 / 2, 0) - cost_below * (above < -3 * tolerance)
-    best = (gain @ weights[..., None])[..., 0].argmax(axis=1)
+    gain = np.maximum(1 - (above / tolerance) ** 2 / 2, 0)
+    gain[above < -3 * tolerance] = -cost_below
+    best = (gain @ np.sqrt(counts)[..., None])[..., 0].argmax(axis=1)
     on_plane = np.abs(above[np.arange(len(around)), best]) < 1.5 * tolerance[:, 0]
+    on_plane &= counts > 0
 
     xy, z = around[..., :2] / scale[:, None, None], around[..., 2]
-    weights = on_plane * (weights > 0) / (0.5 + (xy**2).sum(axis=2)) ** 2
+    weights = on_plane / (0.5 + (xy**2).sum(axis=2)) ** 2
     weights /= weights.sum(axis=1, keepdims=True)
     terms = np.dstack([np.ones_like(z), xy])
     weighted = (terms * weights[..., None]).transpose(0, 2, 1)
     damping = np.diag([0, _LEVELLING, _LEVELLING])
-    return np.linalg.solve(weighted @ terms + damping, weighted @ z[..., None])[:, 0, 0]
+    height = np.linalg.solve(weighted @ terms + damping, weighted @ z[..., None])[:, 0, 0]
+    return height, (counts * on_plane).sum(axis=1) / on_plane.sum(axis=1)

@@ -6,7 +6,7 @@ import numpy as np
 
 from ease.geometry.cells import Grouping, group_by_key
 from ease.geometry.data_edge import VOID_RADIUS, at_edge
-from ease.geometry.ground_level import ground_levels
+from ease.geometry.ground_level import GroundSamples, Kind
 from ease.geometry.plan_grid import cell_keys, rows_of_least
 from ease.io.spool import Spool
 
@@ -49,12 +49,14 @@ class Surroundings:
             classes = samples["class"]
             is_floor = _is_named(classes, names, "floor")
             is_ground = _is_named(classes, names, "ground") | (classes == SURVEYED_GROUND)
-            for usable in (is_ground | is_floor, ~_is_named(classes, names, "noise")):
-                if len(rows := rows[np.isnan(levels[rows])]):
-                    xyz, counts = _merged(samples[usable])
-                    levels[rows] = ground_levels(
-                        xyz, counts, _VOXEL, places[rows], _BLOCK, bool(is_floor.any())
-                    )
+            choices: dict[Kind, np.ndarray] = {
+                "floors" if is_floor.any() else "ground": is_ground | is_floor,
+                "unclassified": ~_is_named(classes, names, "noise"),
+            }
+            for kind, usable in choices.items():
+                if len(rows := rows[np.isnan(levels[rows])]) and usable.any():
+                    ground = GroundSamples(*_merged(samples[usable]), _VOXEL)
+                    levels[rows] = ground.levels(places[rows], _BLOCK, kind)
         return levels
 
     def at_edge(self, xy: np.ndarray, tolerance: np.ndarray, names: Sequence[str]) -> np.ndarray:
