@@ -60,7 +60,7 @@ class InstanceTable:
     @classmethod
     def joined(cls, tables: Sequence[Self]) -> Self:
         """Tables with the same units and classes, one after another."""
-        arrays = {
+        arrays: dict[str, Any] = {
             name: np.concatenate([t._arrays()[name] for t in tables])
             for name in tables[0]._arrays()
         }
