@@ -1,6 +1,8 @@
 """The optimisers and their schedules."""
 
 import math
+from collections import defaultdict
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -10,6 +12,9 @@ from ease.settings import Training
 
 _LEAST_SIDE = 24  # narrower matrices are heads, which AdamW trains better
 _NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
+_ITERATIONS = 4
+_MOMENTUM = 0.9
+_ADAMW_STEP = 0.2  # the typical root mean square of AdamW's update
 
 
 class Muon(torch.optim.Optimizer):
@@ -24,35 +29,51 @@ class Muon(torch.optim.Optimizer):
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
         for group in self.param_groups:
-            for matrix in group["params"]:
-                state = self.state[matrix]
-                if not state:
-                    state["momentum"] = torch.zeros_like(matrix)
-                direction = matrix.grad.lerp_(state["momentum"].lerp_(matrix.grad, 0.1), 0.9)
-                size = 0.2 * math.sqrt(max(matrix.shape))
-                matrix.mul_(1 - group["lr"] * group["weight_decay"])
-                matrix.add_(orthogonalise(direction), alpha=-group["lr"] * size)
+            matrices, rate = group["params"], group["lr"]
+            for matrix in matrices:
+                if not self.state[matrix]:
+                    self.state[matrix]["momentum"] = torch.zeros_like(matrix)
+            momenta = [self.state[matrix]["momentum"] for matrix in matrices]
+            directions = [matrix.grad for matrix in matrices]
+            torch._foreach_lerp_(momenta, directions, 1 - _MOMENTUM)
+            torch._foreach_lerp_(directions, momenta, _MOMENTUM)  # Nesterov's
+            kept = 1 - rate * group["weight_decay"]
+            for matrix, factors in zip(matrices, orthogonal_factors(directions), strict=True):
+                size = _ADAMW_STEP * math.sqrt(max(matrix.shape))
+                matrix.addmm_(*factors, beta=kept, alpha=-rate * size)
 
 
-def orthogonalise(matrix: Tensor) -> Tensor:
-    """The matrix with every singular value moved near 1.
+def orthogonal_factors(matrices: Sequence[Tensor]) -> list[tuple[Tensor, Tensor]]:
+    """For each matrix, two whose product is that matrix with every singular value moved near 1.
 
-    The iteration runs on the small Gram matrix, so a tall one is multiplied only twice.
+    The iteration runs on the small Gram matrices, and on all those of one size together.
     """
-    if matrix.shape[0] < matrix.shape[1]:
-        return orthogonalise(matrix.T).T
-    gram = matrix.T @ matrix
+    by_side: dict[int, list[int]] = defaultdict(list)
+    for index, matrix in enumerate(matrices):
+        by_side[min(matrix.shape)].append(index)
+    factors = {}
+    for side, indices in by_side.items():
+        alike = [matrices[index] for index in indices]
+        grams = [each.T @ each if each.shape[1] == side else each @ each.T for each in alike]
+        roots = _inverse_roots(torch.stack(grams))
+        for index, matrix, root in zip(indices, alike, roots, strict=True):
+            factors[index] = (matrix, root) if matrix.shape[1] == side else (root, matrix)
+    return [factors[index] for index in range(len(matrices))]
+
+
+def _inverse_roots(grams: Tensor) -> Tensor:
+    """Roughly the inverse square root of each of [matrices, side, side], by Newton-Schulz."""
     # In float32 the norm of a fading gradient's squares would underflow, and the iteration diverge.
-    scale = gram.double().norm().float() + 1e-30
-    gram /= scale
-    total = identity = torch.eye(len(gram), device=gram.device)
+    scale = torch.linalg.matrix_norm(grams.double(), keepdim=True).float() + 1e-30
+    grams /= scale
+    total = identity = torch.eye(grams.shape[1], device=grams.device)
     a, b, c = _NEWTON_SCHULZ
-    for remaining in reversed(range(4)):
-        factor = torch.addmm(gram, gram, gram, beta=b, alpha=c).add_(identity, alpha=a)
-        total = factor if total is identity else total @ factor
+    for remaining in reversed(range(_ITERATIONS)):
+        factor = grams.baddbmm(grams, grams, beta=b, alpha=c).add_(identity, alpha=a)
+        total = factor if total is identity else total.bmm(factor)
         if remaining:
-            gram = factor @ gram @ factor
-    return matrix @ (total * scale.rsqrt())
+            grams = factor.bmm(grams).bmm(factor)
+    return total * scale.rsqrt()
 
 
 class Optimiser:

@@ -1,7 +1,31 @@
 import pytest
 import torch
 
-from ease.training.optimiser import orthogonalise, schedule
+from ease.training.optimiser import Muon, orthogonal_factors, schedule
+
+
+def orthogonalise(matrix):
+    return torch.mm(*orthogonal_factors([matrix])[0])
+
+
+def test_muon_on_many_matrices_equals_the_plain_iteration_on_each():
+    torch.manual_seed(0)
+    shapes = (90, 24), (30, 30), (24, 50), (24, 24), (40, 30)
+    matrices = [torch.nn.Parameter(torch.randn(shape)) for shape in shapes]
+    plain = [(matrix.detach().double(), torch.zeros(matrix.shape)) for matrix in matrices]
+    muon = Muon(matrices, lr=0.1, weight_decay=0.5)
+    for _ in range(2):
+        for scale, (matrix, (expected, momentum)) in enumerate(zip(matrices, plain, strict=True)):
+            matrix.grad = 10**scale * torch.randn(matrix.shape)
+            momentum.copy_(0.9 * momentum + 0.1 * matrix.grad)
+            x = (0.1 * matrix.grad + 0.9 * momentum).double()
+            x /= (x @ x.T).norm().sqrt()
+            for _ in range(4):
+                x = 3.4445 * x - 4.775 * x @ x.T @ x + 2.0315 * x @ x.T @ x @ x.T @ x
+            expected.copy_(0.95 * expected - 0.1 * 0.2 * max(x.shape) ** 0.5 * x)
+        muon.step()
+    for matrix, (expected, _) in zip(matrices, plain, strict=True):
+        torch.testing.assert_close(matrix.detach(), expected.float(), atol=1e-4, rtol=0)
 
 
 @pytest.mark.parametrize("shape", [(400, 32), (32, 100), (48, 48)])
