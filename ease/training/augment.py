@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 from numba import njit
@@ -13,6 +14,7 @@ from ease.geometry.voxels import bounds, voxelise
 from ease.settings import Augment, Settings
 
 _WRONG_PLANE_CHANCE = 0.1  # a cloud with no up axis may be stood on a wall, so some are here too
+_NOISE_NODES = 64  # along each axis; the elastic noise then repeats, and fits in the cache
 
 
 def augment(scene: Scene, settings: Settings, rng: np.random.Generator) -> tuple[Scene, np.ndarray]:
@@ -99,30 +101,40 @@ def _recolour(
 def elastic(
     xyz: np.ndarray, spacing: float, magnitude: float, rng: np.random.Generator
 ) -> np.ndarray:
-    """Points moved by `magnitude` times a blurred grid of unit Gaussian noise."""
-    low, high = bounds(xyz)
-    # The noise repeats beyond this many nodes, so that a stray point cannot exhaust memory.
-    nodes = np.minimum((high - low) // spacing + 4, 128).astype(int)
-    noise = rng.standard_normal((*nodes, 3), np.float32)
+    """Points moved by `magnitude` times a random part of a blurred grid of unit Gaussian noise."""
+    corner = bounds(xyz)[0] - spacing * rng.uniform(0, _NOISE_NODES, 3)
+    scales = (magnitude * rng.choice([-1, 1], 3)).astype(np.float32)
+    return _displace(xyz, corner, 1 / spacing, scales, _noise_grid())
+
+
+@cache
+def _noise_grid() -> np.ndarray:
+    """[nodes, nodes, nodes, 3]. Making one for each scene would cost more than all the rest."""
+    noise = np.random.default_rng(0).standard_normal((*[_NOISE_NODES] * 3, 3), np.float32)
     for _ in range(2):
         noise = uniform_filter(noise, (3, 3, 3, 1), mode="wrap")
-    return _displace(xyz, low, 1 / spacing, noise * np.float32(magnitude))
+    return noise
 
 
 @njit(cache=True, nogil=True)
-def _displace(xyz: np.ndarray, low: np.ndarray, per_metre: float, grid: np.ndarray) -> np.ndarray:
+def _displace(
+    xyz: np.ndarray, corner: np.ndarray, per_metre: float, scales: np.ndarray, grid: np.ndarray
+) -> np.ndarray:
     moved = xyz.copy()
     node, weight = np.empty((3, 2), np.uint32), np.empty((3, 2), np.float32)
     for row in range(len(xyz)):
         for axis in range(3):
-            place = (xyz[row, axis] - low[axis]) * per_metre
-            below = int(place) % grid.shape[axis]
-            node[axis, 0], node[axis, 1] = below, below + 1 if below + 1 < grid.shape[axis] else 0
-            weight[axis, 1] = place - int(place)
-            weight[axis, 0] = 1 - weight[axis, 1]
-        for corner in range(8):
-            i, j, k = corner & 1, corner >> 1 & 1, corner >> 2
+            place = (xyz[row, axis] - corner[axis]) * per_metre
+            below = int(place)
+            node[axis, 0], node[axis, 1] = below % _NOISE_NODES, (below + 1) % _NOISE_NODES
+            weight[axis, 0], weight[axis, 1] = 1 - (place - below), place - below
+        x = y = z = np.float32(0)
+        for side in range(8):
+            i, j, k = side & 1, side >> 1 & 1, side >> 2
             share = weight[0, i] * weight[1, j] * weight[2, k]
-            for axis in range(3):
-                moved[row, axis] += share * grid[node[0, i], node[1, j], node[2, k], axis]
+            noise = grid[node[0, i], node[1, j], node[2, k]]
+            x, y, z = x + share * noise[0], y + share * noise[1], z + share * noise[2]
+        moved[row, 0] += scales[0] * x
+        moved[row, 1] += scales[1] * y
+        moved[row, 2] += scales[2] * z
     return moved
