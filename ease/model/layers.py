@@ -3,17 +3,14 @@
 import math
 from itertools import pairwise
 
-import numpy as np
 import torch
-from numba import njit
 from torch import Tensor, nn
 from torch.nn import functional
 
+from ease.model.ragged import Ragged
 from ease.settings import Transformer
 
 _LEAST_EXTENT = 1e-6  # of a box, so that a flat scene divides by no zero
-_FAR = np.float32(1e30)  # finite, so that the weights decide the first point
-_LEAST_INT32 = np.int32(-(2**31))
 
 
 def mlp(*widths: int) -> nn.Sequential:
@@ -54,43 +51,43 @@ def pool(features: Tensor, group: Tensor, count: int) -> Tensor:
 
 
 def to_unit_box(position: Tensor, scene: Tensor) -> Tensor:
-    """[n, 3] positions as shares of the box around the [m, 3] points of `scene`."""
-    low, high = scene.amin(0), scene.amax(0)
+    """[scenes, n, 3] positions as shares of the box around each scene's [scenes, m, 3] points."""
+    low, high = scene.amin(1, keepdim=True), scene.amax(1, keepdim=True)
     return (position - low) / (high - low).clamp(min=_LEAST_EXTENT)
 
 
-def attention_mask(mask_logits: Tensor, threshold: float) -> Tensor:
-    """The attn_mask, bool [queries, keys]: the keys in a query's mask, or all if it is empty."""
+def attention_mask(mask_logits: Tensor, threshold: float, keys: Ragged) -> Tensor:
+    """bool [scenes, queries, keys]: the real keys in a query's mask, or all if that is empty."""
     logits = mask_logits.detach()
     least = torch.tensor(threshold).logit().item()
-    has_mask = logits.amax(1, keepdim=True) >= least  # [queries, 1]
-    return logits >= torch.where(has_mask, least, -torch.inf)
+    has_mask = logits.amax(2, keepdim=True) >= least  # [scenes, queries, 1]
+    return keys.mask(logits >= torch.where(has_mask, least, -torch.inf), False)
 
 
 def split_heads(features: Tensor, heads: int) -> Tensor:
-    """[rows, width] as [heads, rows, head width]."""
-    return features.unflatten(1, (heads, -1)).transpose(0, 1)
+    """[scenes, rows, width] as [scenes, heads, rows, head width]."""
+    return features.unflatten(2, (heads, -1)).transpose(1, 2)
 
 
 def merge_heads(features: Tensor) -> Tensor:
-    """[heads, rows, head width] as [rows, width]."""
-    return features.transpose(0, 1).flatten(1)
+    """[scenes, heads, rows, head width] as [scenes, rows, width]."""
+    return features.transpose(1, 2).flatten(2)
 
 
 def attend(
     query: Tensor, key: Tensor, value: Tensor, heads: int, attn_mask: Tensor | None = None
 ) -> Tensor:
-    """Fused multi-head attention on [rows, width] tensors. `attn_mask` is true for keys in view."""
-    query, key, value = (split_heads(features, heads)[None] for features in (query, key, value))
-    attended = functional.scaled_dot_product_attention(query, key, value, attn_mask)
-    return merge_heads(attended[0])
+    """Fused multi-head attention on [scenes, rows, width]. `attn_mask` is true for keys in view."""
+    query, key, value = (split_heads(features, heads) for features in (query, key, value))
+    for_heads = None if attn_mask is None else attn_mask[:, None]
+    return merge_heads(functional.scaled_dot_product_attention(query, key, value, for_heads))
 
 
 def rotate(features: Tensor, rope: Tensor) -> Tensor:
-    """Turn each head's channel pairs by `rope`: unit complex numbers, [rows, head width / 2]."""
-    pairs = features.float().unflatten(1, (-1, rope.shape[1], 2))  # [rows, heads, pairs, 2]
-    rotated = torch.view_as_complex(pairs) * rope[:, None]
-    return torch.view_as_real(rotated).flatten(1).to(features.dtype)  # [rows, width]
+    """Turn each head's channel pairs by `rope`: unit complex numbers, [..., head width / 2]."""
+    pairs = features.float().unflatten(-1, (-1, rope.shape[-1], 2))  # [..., heads, pairs, 2]
+    rotated = torch.view_as_complex(pairs) * rope[..., None, :]
+    return torch.view_as_real(rotated).flatten(-3).to(features.dtype)  # [..., width]
 
 
 class Attention(nn.Module):
@@ -104,11 +101,11 @@ class Attention(nn.Module):
 
     def forward(
         self,
-        queries: Tensor,  # [queries, width]
+        queries: Tensor,  # [scenes, queries, width]
         query_pos_embed: Tensor,
-        keys: Tensor,  # [keys, width]
+        keys: Tensor,  # [scenes, keys, width]
         key_pos_embed: Tensor,
-        attn_mask: Tensor | None = None,  # bool [queries, keys]
+        attn_mask: Tensor | None = None,  # bool [scenes, queries, keys]
     ) -> Tensor:
         if query_pos_embed.is_complex():
             query = rotate(self.query(queries), query_pos_embed)
@@ -129,7 +126,7 @@ class FeedForward(nn.Module):
         self.norm = nn.LayerNorm(settings.width)
 
     def forward(self, queries: Tensor) -> Tensor:
-        hidden = self.activation(self.widen(queries))  # [queries, hidden]
+        hidden = self.activation(self.widen(queries))  # [scenes, queries, hidden]
         return self.norm(queries + self.narrow(hidden))
 
 
@@ -150,9 +147,12 @@ class DecoderLayer(nn.Module):
         keys: Tensor,
         key_pos_embed: Tensor,
         attn_mask: Tensor,
+        self_attn_mask: Tensor | None = None,
     ) -> Tensor:
         queries = self.cross_attention(queries, query_pos_embed, keys, key_pos_embed, attn_mask)
-        queries = self.self_attention(queries, query_pos_embed, queries, query_pos_embed)
+        queries = self.self_attention(
+            queries, query_pos_embed, queries, query_pos_embed, self_attn_mask
+        )
         return self.feed_forward(queries)
 
 
@@ -167,39 +167,5 @@ class FourierEmbedding(nn.Module):
 
     def forward(self, position: Tensor) -> Tensor:
         with torch.autocast(position.device.type, enabled=False):
-            angles = 2 * math.pi * position.detach() @ self.directions  # [n, width / 2]
-        return torch.cat([angles.sin(), angles.cos()], 1)
-
-
-def farthest_points(points: Tensor, count: int, weights: Tensor | None = None) -> Tensor:
-    """Farthest-point sampling: int64 [count] rows of the [n, 3] points.
-
-    A weight scales a row's squared distance, and the greatest starts. None may be negative.
-    """
-    columns = points.detach().T.float().cpu().contiguous().numpy()  # [3, n]
-    scale = torch.ones(len(points)) if weights is None else weights.detach().float().cpu()
-    chosen = _farthest_points(columns, scale.contiguous().numpy(), count)
-    return torch.from_numpy(chosen).to(points.device)
-
-
-@njit(cache=True, nogil=True)
-def _farthest_points(columns: np.ndarray, weights: np.ndarray, count: int) -> np.ndarray:
-    x, y, z = columns[0], columns[1], columns[2]
-    gaps = weights * _FAR
-    # Floats that are not negative sort as their bits do, and LLVM vectorises an integer maximum.
-    gap_bits = gaps.view(np.int32)
-    chosen = np.empty(count, np.int64)
-    for turn in range(count):
-        widest = _LEAST_INT32
-        for row in range(len(gaps)):
-            widest = max(widest, gap_bits[row])
-        best = 0
-        while gap_bits[best] != widest:
-            best += 1
-        chosen[turn] = best
-        best_x, best_y, best_z = x[best], y[best], z[best]
-        for row in range(len(gaps)):
-            dx, dy, dz = x[row] - best_x, y[row] - best_y, z[row] - best_z
-            gap = (dx * dx + dy * dy + dz * dz) * weights[row]
-            gaps[row] = gap if gap < gaps[row] else gaps[row]
-    return chosen
+            angles = 2 * math.pi * position.detach() @ self.directions  # [..., width / 2]
+        return torch.cat([angles.sin(), angles.cos()], -1)

@@ -10,9 +10,10 @@ from ease.model.decoders.seeded import SeededMaskDecoder
 from ease.model.decoders.superpoint import SuperpointMaskDecoder
 from ease.model.decoders.voxel import VoxelMaskDecoder
 from ease.model.layers import mlp
-from ease.model.outputs import NetworkOutput, SceneFeatures
+from ease.model.outputs import BatchFeatures, Outputs
 from ease.model.precision import mixed_precision
 from ease.model.prior import SemanticPrior
+from ease.model.ragged import Ragged, concatenate
 from ease.model.sample import Sample
 from ease.model.surface import SURFACE_CHANNELS, surface_features
 from ease.settings import Input, SeededDecoder, Settings, SuperpointDecoder
@@ -26,6 +27,11 @@ def input_channels(settings: Input) -> list[str]:
     counts: dict[str, int] = {name: _CHANNELS[name] for name in settings.features}
     counts |= {"shape": SURFACE_CHANNELS} if "surface" in counts else {}
     return [f"{name} {index}" for name, count in counts.items() for index in range(count)]
+
+
+def decodes_whole_batches(device: torch.device) -> bool:
+    """A GPU is held up by the number of calls, and a CPU by the work wasted on padding."""
+    return device.type != "cpu"
 
 
 class Network(nn.Module):
@@ -47,53 +53,45 @@ class Network(nn.Module):
             self.decoder = VoxelMaskDecoder(parts.decoder, widths, prior)
         self.edge_head = mlp(widths[0], parts.edge_width, 1) if parts.edge_head else None
 
-    def forward(self, batch: Sequence[Sample], mixed: bool = False) -> list[NetworkOutput]:
+    def forward(self, batch: Sequence[Sample], mixed: bool = False) -> Outputs:
         """`mixed` allows bfloat16."""
-        scenes, device = self.encode(batch, mixed), batch[0].coords.device
-        # A CPU compiles a bfloat16 product anew for each shape, which costs more than it saves.
-        with mixed_precision(device, mixed and device.type != "cpu"):
-            return [self.decoder(scene) for scene in scenes]
+        features, device = self._encode(batch, mixed), batch[0].coords.device
+        if not decodes_whole_batches(device):
+            # In float32: a CPU compiles a bfloat16 product anew for each shape, at a net loss.
+            return Outputs([self.decoder(scene) for scene in features.scenes()])
+        with mixed_precision(device, mixed):
+            return Outputs([self.decoder(features)])
 
-    def encode(self, batch: Sequence[Sample], mixed: bool = False) -> list[SceneFeatures]:
-        """Run the backbone and the edge head on the whole batch, and split the result by scene."""
-        coords = torch.cat([sample.coords for sample in batch])
-        scene = torch.cat(
-            [coords.new_full((len(sample.coords),), index) for index, sample in enumerate(batch)]
-        )
-        levels = build_pyramid(coords, scene, len(self.backbone.widths))
+    def encode(self, batch: Sequence[Sample], mixed: bool = False) -> list[BatchFeatures]:
+        """What the backbone and the edge head give for each scene."""
+        return self._encode(batch, mixed).scenes()
+
+    def _encode(self, batch: Sequence[Sample], mixed: bool) -> BatchFeatures:
+        own_coords = [sample.coords for sample in batch]
+        coords, voxel_rows = concatenate(own_coords), Ragged.of(own_coords)
+        levels = build_pyramid(coords, voxel_rows.scene.int(), len(self.backbone.widths))
         # Read before the backbone is queued, or the host would wait for it on a GPU.
-        counts = torch.stack([level.scene.bincount(minlength=len(batch)) for level in levels])
-        sizes, starts = counts.tolist(), (counts.cumsum(1) - counts).tolist()
-        inputs = self._inputs(batch, levels[0])
+        numbers = torch.arange(len(batch) + 1, dtype=torch.int32, device=coords.device)
+        starts = torch.stack([torch.searchsorted(level.scene, numbers) for level in levels[1:]])
+        rows = [voxel_rows, *(Ragged(sizes, coords.device) for sizes in starts.diff().tolist())]
+        inputs = self._inputs(batch, levels[0], voxel_rows)
         with mixed_precision(coords.device, mixed):
             output = self.backbone(inputs, levels)
-        edges = None if self.edge_head is None else self.edge_head(output.for_edges.float())[:, 0]
+        return BatchFeatures(
+            batch,
+            rows,
+            [features.float() for features in output.levels],
+            [level.parent for level in levels[:-1]],
+            None if self.edge_head is None else self.edge_head(output.for_edges.float())[:, 0],
+            levels[0].neighbours().forward.rows,
+        )
 
-        features = [
-            rows.float().split(size) for rows, size in zip(output.levels, sizes, strict=True)
-        ]
-        parents = [level.parent.split(size) for level, size in zip(levels, sizes, strict=True)]
-        neighbours = levels[0].neighbours().forward.rows.split(sizes[0], 1)
-        return [
-            SceneFeatures(
-                sample,
-                [rows[index] for rows in features],
-                [
-                    rows[index] - start[index]
-                    for rows, start in zip(parents, starts[1:], strict=False)
-                ],
-                None if edges is None else edges.narrow(0, starts[0][index], sizes[0][index]),
-                neighbours[index],
-                starts[0][index],
-            )
-            for index, sample in enumerate(batch)
-        ]
-
-    def _inputs(self, batch: Sequence[Sample], level: Level) -> Tensor:
-        features = torch.cat([sample.features for sample in batch])
+    def _inputs(self, batch: Sequence[Sample], level: Level, rows: Ragged) -> Tensor:
+        features = concatenate([sample.features for sample in batch])
         if "surface" not in self.input.features:
             return features
         # In voxels, and shifted so that each lies at about its own cell.
-        scaled = [(sample.position / self.input.voxel_size, sample.coords) for sample in batch]
-        position = torch.cat([at + (coords[0] - at[0]) for at, coords in scaled])
+        position = concatenate([sample.position for sample in batch]) / self.input.voxel_size
+        shift = level.coords[rows.starts] - position[rows.starts]  # [scenes, 3]
+        position = position + shift.index_select(0, rows.scene)
         return torch.cat([features, surface_features(level, position)], 1)

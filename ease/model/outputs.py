@@ -1,28 +1,52 @@
 """What passes from the backbone to a decoder, and from the network to losses and inference."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 from torch import Tensor
 
+from ease.model.ragged import Ragged, concatenate
 from ease.model.sample import Sample
 
 
 @dataclass(frozen=True)
-class SceneFeatures:
-    """One scene's part of the backbone's output. Lists run from the finest level."""
+class BatchFeatures:
+    """The backbone's output for one scene or several, flat. Lists run from the finest level."""
 
-    sample: Sample
+    samples: Sequence[Sample]
+    rows: list[Ragged]  # how each level's voxels divide among the scenes
     levels: list[Tensor]  # [voxels of the level, its width]
     parents: list[Tensor]  # int64: each voxel's row in the next level
     edge_logits: Tensor | None  # [voxels]
-    neighbours: Tensor  # int32 [27, voxels]: rows of the whole batch, or -1
-    first_row: int  # of this scene in the batch
+    neighbours: Tensor  # int32 [27, voxels]: rows, negative for none
+
+    @property
+    def position(self) -> Tensor:
+        """[voxels, 3], in metres."""
+        return concatenate([sample.position for sample in self.samples])
+
+    def scenes(self) -> list["BatchFeatures"]:
+        """Each scene as a batch of its own."""
+        if len(self.samples) == 1:
+            return [self]
+        # One split costs the backward pass less than a slice for each scene.
+        levels = [each.split(rows.sizes) for each, rows in zip(self.levels, self.rows, strict=True)]
+        scenes = []
+        for scene, sample in enumerate(self.samples):
+            own = [rows.slices[scene] for rows in self.rows]  # [levels]
+            features = [level[scene] for level in levels]
+            parents = [each[own[n]] - own[n + 1].start for n, each in enumerate(self.parents)]
+            edges = None if self.edge_logits is None else self.edge_logits[own[0]]
+            neighbours = self.neighbours[:, own[0]] - own[0].start
+            rows = [Ragged.of([level]) for level in features]
+            scenes.append(BatchFeatures([sample], rows, features, parents, edges, neighbours))
+        return scenes
 
 
 @dataclass(frozen=True)
 class Prediction:
-    """What the queries say after one decoder layer."""
+    """What the queries say after one decoder layer. In a BatchOutput, [scenes] comes first."""
 
     class_logits: Tensor  # [queries, classes + 1], "no object" last
     mask_logits: Tensor | None  # [queries, units]; inference keeps only the last layer's
@@ -62,3 +86,52 @@ class NetworkOutput:
     edge_logits: Tensor | None
     seeds: Seeds | None = None
     groups: VoxelGroups | None = None
+
+
+@dataclass(frozen=True)
+class BatchOutput:
+    """For scenes that were decoded together. Queries and units are padded, and the rest is flat."""
+
+    voxel_rows: Ragged
+    query_rows: Ragged
+    unit_rows: Ragged
+    layers: list[Prediction]
+    queries: Tensor  # [scenes, queries, width], after the last layer
+    edge_logits: Tensor | None
+    seeds: Seeds | None = None
+    groups: list[VoxelGroups] | None = None  # [scenes]
+
+    def scene(self, scene: int) -> NetworkOutput:
+        voxels, queries = self.voxel_rows.slices[scene], slice(self.query_rows.sizes[scene])
+
+        def own(layer: Prediction) -> Prediction:
+            given = {name: value for name, value in vars(layer).items() if value is not None}
+            values = {name: value[scene, queries] for name, value in given.items()}
+            if layer.mask_logits is not None:
+                values["mask_logits"] = values["mask_logits"][:, : self.unit_rows.sizes[scene]]
+            return replace(layer, **values)
+
+        seeds = self.seeds and Seeds(
+            self.seeds.voxels[self.query_rows.slices[scene]] - voxels.start,
+            self.seeds.class_logits[voxels],
+            self.seeds.offsets[voxels],
+        )
+        return NetworkOutput(
+            [own(layer) for layer in self.layers],
+            self.queries[scene, queries],
+            None if self.edge_logits is None else self.edge_logits[voxels],
+            seeds,
+            None if self.groups is None else self.groups[scene],
+        )
+
+
+@dataclass(frozen=True)
+class Outputs:
+    """For a whole batch, in the parts that were decoded together. An index gives one scene's."""
+
+    parts: list[BatchOutput]
+
+    def __getitem__(self, index: int) -> NetworkOutput:
+        scenes = [(part, scene) for part in self.parts for scene in range(len(part.voxel_rows))]
+        part, scene = scenes[index]
+        return part.scene(scene)

@@ -2,8 +2,10 @@
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from ease.model.layers import classifier, init_zeros, mlp
+from ease.model.ragged import Ragged
 
 
 class SemanticPrior(nn.Module):
@@ -25,19 +27,20 @@ class SemanticPrior(nn.Module):
         if fusion == "residual":
             init_zeros(self.fuse)
 
-    def forward(self, queries: Tensor) -> tuple[Tensor, Tensor | None]:
-        """The new [queries, width], and the logits that chose their texts, if those are trained."""
+    def forward(self, queries: Tensor, query_rows: Ragged) -> tuple[Tensor, Tensor | None]:
+        """New [scenes, queries, width], and the logits that chose their texts, if those learn."""
         if self.fusion == "off":
             return queries, None
-        logits = self.classifier(queries)  # [queries, classes + 1]
+        logits = self.classifier(queries)  # [scenes, queries, classes + 1]
         if self.fusion == "released":
             # Query i gets the class of the scene's i-th largest logit, whichever query that is.
-            classes = logits.flatten().topk(len(queries)).indices % len(self.text)
+            real_logits = query_rows.mask(logits.mT, -torch.inf).mT.flatten(1)
+            classes = real_logits.topk(query_rows.longest).indices % len(self.text)
         else:
-            classes = logits.argmax(1)  # [queries]
+            classes = logits.argmax(2)  # [scenes, queries]
         class_embed = self.describe(self.text).float()  # [classes + 1, width]
-        text_embed = class_embed.index_select(0, classes)  # [queries, width]
-        fused = self.fuse(torch.cat([queries, text_embed], 1))  # [queries, width]
+        text_embed = functional.embedding(classes, class_embed)  # [scenes, queries, width]
+        fused = self.fuse(torch.cat([queries, text_embed], 2))  # [scenes, queries, width]
         if self.fusion == "residual":
             fused = queries + fused
         elif self.fusion == "sigmoid":

@@ -38,9 +38,10 @@ def test_the_authors_network(ease, test_data):
     scene = model.network.encode([sample])[0]
     edges = scene.edge_logits[sample.voxel_of_point]
     np.testing.assert_allclose(edges, oracle["edge_logit"], atol=1e-3)
-    np.testing.assert_allclose(superpoint_features(scene), oracle["superpoint_features"], atol=1e-3)
+    features, _, _ = superpoint_features(scene)
+    np.testing.assert_allclose(features, oracle["superpoint_features"], atol=1e-3)
 
-    layers = model.network.decoder(scene).layers
+    layers = model.network.decoder(scene).scene(0).layers
     assert len(layers) == len(oracle["class_logits"])
     for depth, layer in enumerate(layers):
         tolerance = 2e-2 if depth else 1e-3
@@ -79,9 +80,11 @@ def test_mask3d_against_its_oracle(ease, test_data):
     voxels = group_cells(oracle["voxel"])
     row = torch.from_numpy(voxels.of_point).long()
     inputs = (torch.from_numpy(oracle[name][voxels.first_point]) for name in ("xyz", "features"))
-    scene = network.encode([Sample(torch.from_numpy(voxels.coords), *inputs, row)])[0]
+    queries = row[oracle["query_voxel"]]
+    sample = Sample(torch.from_numpy(voxels.coords), *inputs, row, query_voxels=queries)
+    scene = network.encode([sample])[0]
     np.testing.assert_allclose(scene.levels[0][row[::8]], oracle["backbone_features"], atol=1e-3)
-    layers = network.decoder(scene, row[oracle["query_voxel"]]).layers
+    layers = network.decoder(scene).scene(0).layers
     assert median_error(layers[0].class_logits, oracle["class_logits"][0]) < 1e-2
 
 
@@ -91,12 +94,13 @@ def smooth_scene(network):
     voxels = group_cells(np.floor(xyz / 0.0213))
     position = torch.from_numpy(xyz[voxels.first_point])
     coords = torch.from_numpy(voxels.coords)
-    scene = network.encode([Sample(coords, position, position, torch.arange(len(coords)))])[0]
+    sample = Sample(coords, position, position, torch.arange(len(coords)))
+    scene = network.encode([replace(sample, query_voxels=torch.arange(100) * 40)])[0]
     rng, levels = np.random.RandomState(0), []
     for depth, rows in enumerate(scene.levels):
         cells = (coords >> depth).unique_consecutive(dim=0).numpy() * 2**depth
         levels.append(torch.tensor(np.sin(cells @ rng.normal(0, 0.05, (3, rows.shape[1])))).float())
-    return replace(scene, levels=levels), torch.arange(100) * 40
+    return replace(scene, levels=levels)
 
 
 @torch.inference_mode()
@@ -105,7 +109,7 @@ def test_mask3d_decoder(ease):
     published.save_lightning("mask3d.ckpt", published.mask3d_state(13, "34C", spread=0.1))
     network = import_mask3d(ease)
     theirs = np.load(Path(__file__).with_name("mask3d_decoder.npz"))
-    layers = network.decoder(*smooth_scene(network)).layers
+    layers = network.decoder(smooth_scene(network)).scene(0).layers
     for layer, class_logits in zip(layers, theirs["class_logits"], strict=True):
         assert median_error(layer.class_logits[::10], class_logits) < 1e-4
     assert median_error(layers[-1].mask_logits[::10, ::50], theirs["mask_logits"]) < 1e-3

@@ -9,9 +9,11 @@ from safetensors.torch import save_file
 
 from ease.core.errors import EaseError
 from ease.core.types import PointCloud, Scene
+from ease.model.farthest_points import farthest_points
 from ease.model.file import Model, load_model, save_model
-from ease.model.layers import attention_mask, farthest_points, rotate
+from ease.model.layers import attention_mask, rotate
 from ease.model.prior import SemanticPrior
+from ease.model.ragged import Ragged
 from ease.model.sample import cloud_sample, scene_sample
 from ease.model.surface import surface_features
 from ease.predict.window.run import find_instances, segment
@@ -59,12 +61,13 @@ def test_tiny_and_degenerate_clouds_train_and_predict(model, points, spread, hig
 
 def test_each_query_gets_the_text_of_its_own_class():
     torch.manual_seed(0)
-    prior, queries = SemanticPrior(16, torch.randn(4, 512), "sigmoid"), 10 * torch.randn(50, 16)
-    before, logits = prior(queries)
-    own_class = logits.argmax(1) == 2
+    prior = SemanticPrior(16, torch.randn(4, 512), "sigmoid")
+    queries = 10 * torch.randn(2, 25, 16)
+    before, logits = prior(queries, Ragged.of(queries))
+    own_class = logits.argmax(2) == 2
     prior.text[2] += 1
     assert 0 < own_class.sum() < 50
-    assert torch.equal((prior(queries)[0] != before).any(1), own_class)
+    assert torch.equal((prior(queries, Ragged.of(queries))[0] != before).any(2), own_class)
 
 
 def test_the_loss_reaches_every_part(model):
@@ -100,7 +103,7 @@ def test_farthest_points_equal_a_plain_search(seed):
     while len(chosen) < 10:
         gaps = (points[:, None] - points[chosen]).square().sum(2).amin(1)
         chosen.append(int((gaps * weights).argmax()))
-    assert farthest_points(points, 10, weights).tolist() == chosen
+    assert farthest_points(points.numpy(), 10, weights.numpy()).tolist() == chosen
 
 
 def test_rotary_products_depend_only_on_the_offset():
@@ -113,9 +116,11 @@ def test_rotary_products_depend_only_on_the_offset():
     torch.testing.assert_close(product(0), product(angles[2]))
 
 
-def test_a_query_with_an_empty_mask_sees_everything():
-    logits = torch.tensor([[-9.0, 9.0], [-9.0, -9.0]])
-    assert attention_mask(logits, 0.1).tolist() == [[False, True], [True, True]]
+def test_a_query_with_an_empty_mask_sees_everything_but_padding():
+    keys = Ragged([2, 1], torch.device("cpu"))
+    logits = keys.pad(torch.tensor([[-9.0, -9.0], [9.0, -9.0], [9.0, -9.0]])).mT
+    seen = attention_mask(logits, 0.1, keys).tolist()
+    assert seen == [[[False, True], [True, True]], [[True, False], [True, False]]]
 
 
 def test_a_model_file_gives_back_the_model(model, tmp_path):

@@ -6,17 +6,23 @@ from itertools import permutations
 import pytest
 import torch
 
-from ease.model.outputs import NetworkOutput, Prediction
-from ease.model.sample import Sample, Targets
+from ease.model.outputs import BatchOutput, Outputs, Prediction
+from ease.model.ragged import Ragged
+from ease.model.sample import Sample
+from ease.model.targets import Targets
 from ease.recipes import load_recipe
 from ease.training.losses import loss_terms
-from ease.training.matching import match_hungarian
+from ease.training.matching import Instances, match_hungarian
 
 
 def sample_with(unit_instance, classes, centres, edges):
-    ones = torch.ones(len(edges))
-    targets = Targets(unit_instance, classes, centres, edges, ones.bool(), ones)
+    targets = Targets(unit_instance, classes, centres, edges, torch.ones(len(edges)) / len(edges))
     return Sample(*[torch.empty(0)] * 4, targets=targets)
+
+
+def as_batch(prediction):
+    values = vars(prediction).values()
+    return Prediction(*(None if value is None else value[None] for value in values))
 
 
 def plain_cost(prediction, targets, query, instance, weights):
@@ -44,7 +50,9 @@ def test_matching_finds_the_cheapest_pairs(recipe, queries, instances):
         logits = 2 * torch.randn(queries, 12)
         prediction = Prediction(torch.randn(queries, 4), logits, centres=torch.rand(queries, 3))
         masks = (torch.arange(instances)[:, None] == units).float()
-        match = match_hungarian(prediction, logits, masks, targets, weights)
+        padded = classes[None], centres[None], masks[None]
+        truth = Instances(Ragged.of([classes]), *padded, None, torch.tensor([12]))
+        [match] = match_hungarian([as_batch(prediction)], Ragged.of([logits]), truth, weights)
 
         cost = {
             (query, instance): plain_cost(prediction, targets, query, instance, weights)
@@ -73,7 +81,9 @@ def worked_example(unit_instance=(0, 0, 0, -1)):
         centres=torch.tensor([[1.0, 1, 1], [0.1, -0.2, 0.3]]),
         prior_logits=torch.tensor([[0.1, 0.1, 0.8], [0.5, 0.25, 0.25]]).log(),
     )
-    return NetworkOutput([prediction] * 2, torch.empty(0), torch.tensor([0.5, 0.2]).logit()), sample
+    rows = (Ragged([size], torch.device("cpu")) for size in (2, 2, 4))
+    edges = torch.tensor([0.5, 0.2]).logit()
+    return BatchOutput(*rows, [as_batch(prediction)] * 2, torch.empty(0), edges), sample
 
 
 CLASSES = -(math.log(0.5) + 0.1 * math.log(0.6)) / 1.1
@@ -84,7 +94,8 @@ EDGE = -(4 * math.log(0.5) + 4 * 0.25 * math.log(0.2) + 0.75 * math.log(0.8)) / 
 
 
 def terms_of(examples, recipe):
-    terms = loss_terms(*zip(*examples, strict=True), load_recipe(recipe))
+    parts, batch = zip(*examples, strict=True)
+    terms = loss_terms(Outputs(parts), batch, load_recipe(recipe))
     return {name: value.item() for name, value in terms.items()}
 
 
@@ -107,5 +118,5 @@ def test_only_masks_above_half_iou_teach_the_quality_head():
 
 def test_a_scene_without_objects_teaches_no_object():
     terms = terms_of([worked_example((-1, -1, -2, -1))], "scannet")
-    assert terms.keys() == {"classes", "prior", "edge"}
+    assert {name for name in terms if terms[name]} == {"classes", "prior", "edge"}
     assert terms["classes"] == pytest.approx(-(math.log(0.6) + math.log(0.3)) / 2)

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from ease.geometry.superpoints import merge_segments
 from ease.model.layers import pool
-from ease.model.outputs import SceneFeatures, VoxelGroups
+from ease.model.outputs import BatchFeatures, VoxelGroups
 
 _LEAST_VOXELS = 3
 _UNKNOWN_EDGE = 0.5  # without an edge head
@@ -19,9 +19,9 @@ _WEIGHT_WITHOUT_EDGE = 0.25  # so that unlike voxels stay apart even where no ed
 
 
 def group_voxels(
-    scene: SceneFeatures, probs: Tensor, votes: Tensor, wanted: Tensor, threshold: float
+    scene: BatchFeatures, probs: Tensor, votes: Tensor, wanted: Tensor, threshold: float
 ) -> VoxelGroups:
-    """Neighbours merge if their classes and votes agree and neither is an edge.
+    """In one scene, neighbours merge if their classes and votes agree and neither is an edge.
 
     `probs` is [voxels, classes] and `votes` [voxels, 3]. Voxels not `wanted` form the last group.
     """
@@ -32,7 +32,7 @@ def group_voxels(
     descriptors = torch.cat([probs, votes], 1).float()  # [voxels, classes + 3]
     kept = wanted.cpu().numpy()
     node = np.where(kept, kept.cumsum() - 1, -1).astype(np.int32)  # [voxels]
-    neighbours = scene.neighbours[:_EARLIER_OFFSETS] - scene.first_row  # [13, voxels]
+    neighbours = scene.neighbours[:_EARLIER_OFFSETS]  # [13, voxels]
     pairs, weights, pair_edge = _weigh_pairs(
         neighbours.cpu().contiguous().numpy(),
         node,

@@ -16,28 +16,31 @@
    roughly right as soon as the votes are, long before attention has learned anything.
 
 Positions, votes and centres are in units of ten voxels, so that an object is about one across.
+Voxels and cells are flat, scene after scene. Steps 3 and 4 run on padded [scenes, ...] tensors.
 """
 
 from dataclasses import dataclass
 from typing import Self
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from ease.model.decoders.grouping import group_voxels
+from ease.model.farthest_points import farthest_points
 from ease.model.layers import (
     ClassOutput,
     DecoderLayer,
     attention_mask,
     classifier,
-    farthest_points,
     init_zeros,
     mlp,
     pool,
 )
-from ease.model.outputs import NetworkOutput, Prediction, SceneFeatures, Seeds, VoxelGroups
+from ease.model.outputs import BatchFeatures, BatchOutput, Prediction, Seeds, VoxelGroups
 from ease.model.prior import SemanticPrior
+from ease.model.ragged import Ragged, send
 from ease.settings import SeededDecoder
 
 _VOXELS_PER_UNIT = 10
@@ -76,7 +79,7 @@ class SemanticOutput(ClassOutput):
 
 @dataclass(frozen=True)
 class MaskInputs:
-    """What masks are drawn from, for voxels or for groups of them."""
+    """What masks are drawn from, for voxels or for groups of them: flat, or padded."""
 
     features: Tensor  # [n, mask_width]: f
     votes: Tensor  # [n, 3]: v
@@ -85,9 +88,21 @@ class MaskInputs:
     def take(self, rows: Tensor) -> Self:
         return type(self)(*(values.index_select(0, rows) for values in vars(self).values()))
 
+    def padded(self, rows: Ragged) -> Self:
+        return type(self)(*(rows.pad(values) for values in vars(self).values()))
+
     def pooled(self, group: Tensor, count: int) -> Self:
         means = pool(torch.cat([self.features, self.votes, self.position], 1), group, count)
         return type(self)(*means.tensor_split([-6, -3], 1))
+
+
+@dataclass(frozen=True)
+class _Keys:
+    """The cells that queries attend to, padded."""
+
+    rows: Ragged
+    features: Tensor  # [scenes, keys, width]
+    mask_inputs: MaskInputs
 
 
 class SeededMaskDecoder(nn.Module):
@@ -130,141 +145,171 @@ class SeededMaskDecoder(nn.Module):
         self.register_buffer("frequencies", frequencies, persistent=False)
         self.register_buffer("start_log_weights", torch.tensor(_START_LOG_WEIGHTS), False)
 
-    def forward(self, scene: SceneFeatures) -> NetworkOutput:
-        fine, coarse = scene.levels[0], scene.levels[_KEY_LEVEL]
-        cell = scene.parents[1][scene.parents[0]]  # [voxels]: each one's row in `coarse`
-        class_logits, offsets, voxels = self._predict_voxels(scene, cell)
+    def forward(self, batch: BatchFeatures) -> BatchOutput:
+        fine, coarse = batch.levels[0], batch.levels[_KEY_LEVEL]
+        cell = batch.parents[1][batch.parents[0]]  # [voxels]: each one's row in `coarse`
+        class_logits, offsets, voxels = self._predict_voxels(batch, cell)
 
         with torch.no_grad():
             # Transposed, since a softmax is far faster along the long axis.
             probs = class_logits.T.contiguous().softmax(0).T  # [voxels, classes + surfaces + 1]
             objectness = 1 - probs[:, self.classes :].sum(1)  # [voxels]
-            seeds, key_cells = self._choose_seeds(scene, cell, voxels, objectness)
+            inside = _insideness(objectness, batch.edge_logits)  # [voxels]
+            offered = _best_in_group(inside, cell, len(coarse))  # [cells]: each one's best voxel
+            key_cells, key_rows = _choose_keys(inside[offered], batch.rows[_KEY_LEVEL])
+            offered = offered[key_cells]  # [keys]
+            query_rows = self._count_queries(objectness, batch.rows[0], key_rows)
+            seed_keys = _choose_seeds(voxels.take(offered), inside[offered], key_rows, query_rows)
+            seeds = offered[seed_keys]  # [queries]: voxels
             at_keys = voxels.pooled(cell, len(coarse)).take(key_cells)
 
         cells = torch.cat([pool(fine, cell, len(coarse)), coarse], 1)  # [cells, both widths]
-        keys = self.keys(cells.index_select(0, key_cells))  # [keys, width]
-        seed_keys = keys.index_select(0, torch.searchsorted(key_cells, cell[seeds]))
-        queries = self.first_queries(torch.cat([fine.index_select(0, seeds), seed_keys], 1))
+        key_features = self.keys(cells.index_select(0, key_cells))  # [keys, width]
+        at_seeds = [fine.index_select(0, seeds), key_features.index_select(0, seed_keys)]
+        queries = self.first_queries(torch.cat(at_seeds, 1))  # [queries, width]
         centres = voxels.votes[seeds].detach()  # [queries, 3]
 
         # Training draws masks on a sample of the voxels, and inference on small groups of them.
-        if scene.sample.judged_units is not None:
-            units, groups = voxels.take(scene.sample.judged_units), None
+        if judged := [each.judged_units for each in batch.samples if each.judged_units is not None]:
+            units = voxels.take(batch.rows[0].join(judged))
+            unit_rows, groups = Ragged.of(judged), None
         else:
-            units, groups = self._group(scene, voxels, probs, objectness)
-        layers, queries = self._refine(queries, centres, keys, at_keys, units)
+            units, unit_rows, groups = self._group(batch, voxels, probs, objectness)
+
+        queries, centres = query_rows.pad(queries), query_rows.pad(centres)
+        keys = _Keys(key_rows, key_rows.pad(key_features), at_keys.padded(key_rows))
+        layers, queries = self._refine(queries, centres, query_rows, keys, units.padded(unit_rows))
         found = Seeds(seeds, class_logits, offsets * self.unit)
-        return NetworkOutput(layers, queries, scene.edge_logits, found, groups)
+        return BatchOutput(
+            batch.rows[0], query_rows, unit_rows, layers, queries, batch.edge_logits, found, groups
+        )
 
     def _predict_voxels(
-        self, scene: SceneFeatures, cell: Tensor
+        self, batch: BatchFeatures, cell: Tensor
     ) -> tuple[Tensor, Tensor, MaskInputs]:
         """Class logits, offsets and mask inputs. Each is the voxel's own part plus its cell's."""
-        fine, coarse = scene.levels[0], scene.levels[_KEY_LEVEL]
+        fine, coarse = batch.levels[0], batch.levels[_KEY_LEVEL]
         from_cells = self.cell_classes(coarse).float().index_select(0, cell)
         class_logits = self.voxel_classes(fine) + from_cells  # [voxels, classes + surfaces + 1]
         from_cells = self.cell_traits(coarse).float().index_select(0, cell)
         outputs = self.voxel_traits(fine) + from_cells  # [voxels, mask_width + 3]
         features, offsets = outputs.tensor_split([-3], 1)
-        position = scene.sample.position / self.unit  # [voxels, 3]
+        position = batch.position / self.unit  # [voxels, 3]
         return class_logits, offsets, MaskInputs(features, position + offsets, position)
 
-    def _choose_seeds(
-        self, scene: SceneFeatures, cell: Tensor, voxels: MaskInputs, objectness: Tensor
-    ) -> tuple[Tensor, Tensor]:
-        """The seed voxels [queries], and the cells that may hold an object [keys].
-
-        Each cell offers the voxel most surely inside an object. Seeds are those whose votes lie
-        far apart, so that a small object gets as many as a large one.
-        """
-        inside = objectness  # [voxels]
-        if scene.edge_logits is not None:
-            inside = inside * (1 - _EDGE_DISCOUNT * scene.edge_logits.sigmoid())
-        inside = inside.nan_to_num()
-        offered = _best_in_group(inside, cell, len(scene.levels[_KEY_LEVEL]))  # [cells]
-        least = inside.max().clamp(max=_LEAST_OBJECTNESS)  # at least one cell always passes
-        key_cells = (inside[offered] >= least).nonzero()[:, 0]
-        offered = offered[key_cells]  # [keys]
-
-        count = max(_LEAST_QUERIES, int(objectness.nansum()) // self.settings.voxels_per_query)
-        votes = voxels.votes[offered]  # [keys, 3]
-        squared_length = (votes - voxels.position[offered]).square().sum(1)  # [keys]
-        weights = inside[offered] ** _CONFIDENCE_POWER / (1 + _LONG_VOTE_PENALTY * squared_length)
-        places = votes * votes.new_tensor(_SEED_AXIS_SCALES)
-        return offered[farthest_points(places, min(count, len(offered)), weights)], key_cells
+    def _count_queries(self, objectness: Tensor, voxel_rows: Ragged, key_rows: Ragged) -> Ragged:
+        """One for so many voxels on objects, and at most one for each key."""
+        on_objects = voxel_rows.mask(voxel_rows.pad(objectness), 0).nansum(1)  # [scenes]
+        wanted = on_objects.long().cpu().numpy() // self.settings.voxels_per_query
+        counts = np.minimum(np.maximum(wanted, _LEAST_QUERIES), key_rows.sizes)
+        return Ragged(counts.tolist(), objectness.device)
 
     def _group(
-        self, scene: SceneFeatures, voxels: MaskInputs, probs: Tensor, objectness: Tensor
-    ) -> tuple[MaskInputs, VoxelGroups]:
-        plausible = objectness > _LEAST_OBJECTNESS
+        self, batch: BatchFeatures, voxels: MaskInputs, probs: Tensor, objectness: Tensor
+    ) -> tuple[MaskInputs, Ragged, list[VoxelGroups]]:
+        plausible, votes = objectness > _LEAST_OBJECTNESS, voxels.votes.detach()
         probs = torch.cat([probs[:, : self.classes], 1 - objectness[:, None]], 1)
-        groups = group_voxels(
-            scene, probs, voxels.votes.detach(), plausible, self.settings.grouping
-        )
-        units = voxels.pooled(groups.of_voxel, len(groups.probs))
-        # The last group is the plain background.
-        units.features[-1], units.votes[-1], units.position[-1] = 0, _OUT_OF_REACH, 0
-        return units, groups
+        groups = [
+            group_voxels(scene, probs[own], votes[own], plausible[own], self.settings.grouping)
+            for scene, own in zip(batch.scenes(), batch.rows[0].slices, strict=True)
+        ]
+        rows = Ragged.of([each.probs for each in groups])
+        units = voxels.pooled(rows.join([each.of_voxel for each in groups]), rows.total)
+        last = rows.starts + rows.counts - 1  # [scenes]: the groups of plain background
+        units.features[last], units.votes[last], units.position[last] = 0, _OUT_OF_REACH, 0
+        return units, rows, groups
 
     def _refine(
-        self, queries: Tensor, centres: Tensor, keys: Tensor, at_keys: MaskInputs, units: MaskInputs
+        self, queries: Tensor, centres: Tensor, query_rows: Ragged, keys: _Keys, units: MaskInputs
     ) -> tuple[list[Prediction], Tensor]:
         """What the queries predict at first and after each layer, and the last queries."""
-        key_rope = self._rope(at_keys.position)
+        key_rope = self._rope(keys.mask_inputs.position)
+        real_queries = query_rows.real[:, None] if query_rows.has_padding else None
         predictions: list[Prediction] = []
         quality = prior_logits = None  # the first queries have not yet seen their masks
         for layer in [*self.layers, None]:
-            mask_params = self.mask_head(queries).float()  # [queries, mask_width + 10]
-            class_logits = self.class_head(queries)  # [queries, classes + 1]
+            mask_params = self.mask_head(queries).float()  # [scenes, queries, mask_width + 10]
+            class_logits = self.class_head(queries)  # [scenes, queries, classes + 1]
             masks = None
             if self.training or layer is None:
-                masks = self._mask_logits(mask_params, centres, units)  # [queries, units]
+                masks = self._mask_logits(mask_params, centres, units)  # [scenes, queries, units]
             predictions.append(Prediction(class_logits, masks, quality, prior_logits=prior_logits))
             if layer is None:
                 break
-            centres, attn_mask = self._recentre(mask_params, centres, at_keys)
-            queries = layer(queries, self._rope(centres), keys, key_rope, attn_mask)
-            queries, prior_logits = self.prior(queries)
-            quality = self.quality_head(queries)[:, 0].sigmoid()  # [queries]: the expected IoU
+            centres, attn_mask = self._recentre(mask_params, centres, keys)
+            query_rope = self._rope(centres)
+            queries = layer(queries, query_rope, keys.features, key_rope, attn_mask, real_queries)
+            queries, prior_logits = self.prior(queries, query_rows)
+            quality = self.quality_head(queries)[..., 0].sigmoid()  # [scenes, queries]: its IoU
         return predictions, queries
 
     @torch.no_grad()
-    def _recentre(
-        self, mask_params: Tensor, centres: Tensor, at_keys: MaskInputs
-    ) -> tuple[Tensor, Tensor]:
+    def _recentre(self, mask_params: Tensor, centres: Tensor, keys: _Keys) -> tuple[Tensor, Tensor]:
         """Each centre moved to the mean vote under its mask, and the attention mask."""
-        logits = self._mask_logits(mask_params, centres, at_keys)  # [queries, keys]
-        attn_mask = attention_mask(logits, self.settings.attention_threshold)
-        weights = logits.sigmoid_().sub_(_LEAST_MASK_PROB).relu_()
-        votes_and_ones = functional.pad(at_keys.votes, (0, 1), value=1)  # [keys, 4]
+        at_keys = keys.mask_inputs
+        logits = self._mask_logits(mask_params, centres, at_keys)  # [scenes, queries, keys]
+        attn_mask = attention_mask(logits, self.settings.attention_threshold, keys.rows)
+        weights = keys.rows.mask(logits.sigmoid_().sub_(_LEAST_MASK_PROB).relu_(), 0)
+        votes_and_ones = functional.pad(at_keys.votes, (0, 1), value=1)  # [scenes, keys, 4]
         with torch.autocast(logits.device.type, enabled=False):
-            vote_sums, totals = (votes_and_ones.T @ weights.T).T.split([3, 1], 1)
+            vote_sums, totals = (votes_and_ones.mT @ weights.mT).mT.split([3, 1], 2)
         return (vote_sums + _CENTRE_INERTIA * centres) / (totals + _CENTRE_INERTIA), attn_mask
 
     def _mask_logits(self, mask_params: Tensor, centres: Tensor, units: MaskInputs) -> Tensor:
-        """[queries, units], by the formula at the top, as two matrix products."""
+        """[scenes, queries, units], by the formula at the top, as two matrix products."""
         parts = [self.settings.mask_width, *_MASK_HEAD_PARTS]
-        embedding, bias, shift, log_weights = mask_params.split(parts, 1)
+        embedding, bias, shift, log_weights = mask_params.split(parts, 2)
         bounded = _LOG_WEIGHT_RANGE * (log_weights / _LOG_WEIGHT_RANGE).tanh()
-        weights = (self.start_log_weights + bounded).exp()  # [queries, 6]: w and u
-        m = (centres + _SHIFT_SCALE * shift).repeat(1, 2)  # [queries, 6]
-        x = torch.cat([units.votes, units.position], 1)  # [units, 6]: v and p
-        ones = torch.ones_like(x[:, :1])  # [units, 1]
+        weights = (self.start_log_weights + bounded).exp()  # [scenes, queries, 6]: w and u
+        m = (centres + _SHIFT_SCALE * shift).repeat(1, 1, 2)  # [scenes, queries, 6]
+        x = torch.cat([units.votes, units.position], 2)  # [scenes, units, 6]: v and p
+        ones = torch.ones_like(x[..., :1])  # [scenes, units, 1]
         with torch.autocast(x.device.type, enabled=False):
             # 1 + sum(w (x - m)^2) = sum(w x^2) - sum(2 w m x) + (1 + sum(w m^2))
-            constant = 1 + (weights * m**2).sum(1, keepdim=True)  # [queries, 1]
-            factors = torch.cat([weights, -2 * weights * m, constant], 1)  # [queries, 13]
-            distance = factors @ torch.cat([x**2, x, ones], 1).T  # [queries, units]
+            constant = 1 + (weights * m**2).sum(2, keepdim=True)  # [scenes, queries, 1]
+            factors = torch.cat([weights, -2 * weights * m, constant], 2)  # [scenes, queries, 13]
+            distance = factors.bmm(torch.cat([x**2, x, ones], 2).mT)  # [scenes, queries, units]
             log_distance = distance.clamp_(min=_LEAST_DISTANCE).log_()
-            e_and_b = torch.cat([embedding, bias + _START_BIAS], 1)  # [queries, mask_width + 1]
-            f_and_one = torch.cat([units.features, ones], 1)  # [units, mask_width + 1]
-            return log_distance.addmm_(e_and_b, f_and_one.T, beta=-_DISTANCE_PENALTY)
+            e_and_b = torch.cat([embedding, bias + _START_BIAS], 2)  # [..., mask_width + 1]
+            f_and_one = torch.cat([units.features, ones], 2)  # [scenes, units, mask_width + 1]
+            return log_distance.baddbmm_(e_and_b, f_and_one.mT, beta=-_DISTANCE_PENALTY)
 
     def _rope(self, position: Tensor) -> Tensor:
-        """Unit complex numbers [n, head width / 2] that turn each head's channel pairs."""
-        angles = (position[:, :, None] * self.frequencies).sum(1)
+        """Unit complex numbers [scenes, n, head width / 2] that turn each head's channel pairs."""
+        angles = (position[..., None] * self.frequencies).sum(2)
         return torch.complex(angles.cos(), angles.sin())
+
+
+def _insideness(objectness: Tensor, edge_logits: Tensor | None) -> Tensor:
+    """[voxels]: how surely each lies inside an object, and not at its edge."""
+    away_from_edges = 1 if edge_logits is None else 1 - _EDGE_DISCOUNT * edge_logits.sigmoid()
+    return (objectness * away_from_edges).nan_to_num()
+
+
+def _choose_keys(inside: Tensor, cell_rows: Ragged) -> tuple[Tensor, Ragged]:
+    """The cells that may hold an object [keys], from each cell's best voxel's `inside`."""
+    least = cell_rows.pad(inside).amax(1).clamp(max=_LEAST_OBJECTNESS)  # [scenes]: one cell passes
+    key_cells = (inside >= least[cell_rows.scene]).nonzero()[:, 0]
+    ends = torch.searchsorted(key_cells, cell_rows.starts + cell_rows.counts)  # [scenes]
+    return key_cells, Ragged(np.diff(ends.tolist(), prepend=0).tolist(), inside.device)
+
+
+def _choose_seeds(
+    offered: MaskInputs, inside: Tensor, key_rows: Ragged, query_rows: Ragged
+) -> Tensor:
+    """[queries]: the keys whose best voxels become seeds.
+
+    Their votes lie far apart, so that a small object gets as many as a large one.
+    """
+    squared_length = (offered.votes - offered.position).square().sum(1)  # [keys]
+    weights = inside**_CONFIDENCE_POWER / (1 + _LONG_VOTE_PENALTY * squared_length)
+    places = offered.votes.cpu().numpy() * np.array(_SEED_AXIS_SCALES, np.float32)  # [keys, 3]
+    host_weights = weights.cpu().numpy()
+    chosen = [
+        own.start + farthest_points(places[own], count, host_weights[own])
+        for own, count in zip(key_rows.slices, query_rows.sizes, strict=True)
+    ]
+    return send(np.concatenate(chosen), inside.device)
 
 
 def _best_in_group(scores: Tensor, group: Tensor, count: int) -> Tensor:

@@ -20,16 +20,17 @@ from ease.model.layers import (
     split_heads,
     to_unit_box,
 )
-from ease.model.outputs import NetworkOutput, Prediction, SceneFeatures
+from ease.model.outputs import BatchFeatures, BatchOutput, Prediction
 from ease.model.prior import SemanticPrior
+from ease.model.ragged import Ragged, concatenate
 from ease.settings import SuperpointDecoder
 
 
 class PositionEmbeddings(NamedTuple):
-    query_fourier: Tensor  # [queries, width]
-    query_learned: Tensor  # [queries, width]: an MLP of the Fourier one
-    key_fourier: Tensor  # [keys, width]
-    bins: Tensor  # int64 [3, queries, keys]: each pair's column in the tables, per axis
+    query_fourier: Tensor  # [scenes, queries, width]
+    query_learned: Tensor  # [scenes, queries, width]: an MLP of the Fourier one
+    key_fourier: Tensor  # [scenes, keys, width]
+    bins: Tensor  # int64 [3, scenes, queries, keys]: each pair's column in the tables, per axis
 
 
 class SelfAttention(nn.Module):
@@ -44,7 +45,7 @@ class SelfAttention(nn.Module):
     def forward(self, queries: Tensor, pos_embed: Tensor) -> Tensor:
         query = self.query(queries) + self.query_place(pos_embed)
         key = self.key(queries) + self.key_place(pos_embed)
-        attended = attend(query, key, self.value(queries), self.heads)  # [queries, width]
+        attended = attend(query, key, self.value(queries), self.heads)  # [scenes, queries, width]
         return self.norm(queries + self.out(attended))
 
 
@@ -67,30 +68,30 @@ class RelativeAttention(nn.Module):
     def forward(
         self, queries: Tensor, keys: Tensor, pos_embed: PositionEmbeddings, attn_mask: Tensor
     ) -> Tensor:
-        query = self.query(queries)  # [queries, width]
-        key = self.key(keys)  # [keys, width]
+        query = self.query(queries)  # [scenes, queries, width]
+        key = self.key(keys)  # [scenes, keys, width]
         key_pos = self.key_code(pos_embed.key_fourier)
         if self.query_place is not None:
             query = query + self.query_place(pos_embed.query_learned)
             key = key + key_pos
         query_pos = self.query_code(pos_embed.query_fourier)
         query, query_pos, key, key_pos, value = (
-            split_heads(features, self.heads)  # [heads, queries or keys, head width]
+            split_heads(features, self.heads)  # [scenes, heads, queries or keys, head width]
             for features in (query, query_pos, key, key_pos, self.value(keys))
         )
 
         # Content and position lie side by side, so each is compared only with its own kind.
-        scale = (2 * query.shape[2]) ** -0.5
-        whole_query = scale * torch.cat([query, query_pos], 2)
-        logits = whole_query @ torch.cat([key, key_pos], 2).mT  # [heads, queries, keys]
+        scale = (2 * query.shape[3]) ** -0.5
+        whole_query = scale * torch.cat([query, query_pos], 3)
+        logits = whole_query @ torch.cat([key, key_pos], 3).mT  # [scenes, heads, queries, keys]
         # Each table is multiplied out per bin first, so no pair ever holds a vector.
-        by_query = (scale * query @ self.query_table).float()  # [heads, queries, columns]
-        by_key = (key @ self.key_table).float()  # [heads, keys, columns]
+        by_query = (scale * query @ self.query_table).float()  # [scenes, heads, queries, columns]
+        by_key = (key @ self.key_table).float()  # [scenes, heads, keys, columns]
         logits = add_tables(logits.float(), by_query, by_key, pos_embed.bins, attn_mask)
 
-        probs = logits.softmax(2)
-        bin_probs = sum_by_bin(probs, pos_embed.bins, by_query.shape[2])
-        attended = probs @ value + bin_probs @ self.value_table.mT  # [heads, queries, head width]
+        probs = logits.softmax(3)
+        bin_probs = sum_by_bin(probs, pos_embed.bins, by_query.shape[3])
+        attended = probs @ value + bin_probs @ self.value_table.mT  # shaped like `query`
         return self.norm(queries + self.out(merge_heads(attended)))
 
 
@@ -129,17 +130,17 @@ class SuperpointMaskDecoder(nn.Module):
         self.quality_head = mlp(width, width, 1)
         self.centre_head = init_zeros(mlp(width, width, 3))
 
-    def forward(self, scene: SceneFeatures) -> NetworkOutput:
-        assert scene.sample.superpoints is not None
-        key_position = scene.sample.superpoints.position  # [keys, 3]: a key is a superpoint
-        features = superpoint_features(scene)
-        keys = self.keys(features)  # [keys, width]
-        mask_features = self.mask_features(features)  # [keys, width]
+    def forward(self, batch: BatchFeatures) -> BatchOutput:
+        features, key_position, key_rows = superpoint_features(batch)  # a key is a superpoint
+        key_position = key_rows.pad(key_position)  # [scenes, keys, 3]
+        keys = key_rows.pad(self.keys(features))  # [scenes, keys, width]
+        mask_features = key_rows.pad(self.mask_features(features))  # [scenes, keys, width]
         key_fourier = self.key_code(to_unit_box(key_position, key_position))
-        low, high = key_position.amin(0), key_position.amax(0)
-        position = low + self.start.sigmoid() * (high - low)  # [queries, 3]
-        queries = position.new_zeros(len(position), self.settings.width)
-        attn_mask = keys.new_ones(len(queries), len(keys), dtype=torch.bool)
+        low, high = key_position.amin(1, keepdim=True), key_position.amax(1, keepdim=True)
+        position = low + self.start.sigmoid() * (high - low)  # [scenes, queries, 3]
+        queries = position.new_zeros(*position.shape[:2], self.settings.width)
+        query_rows = Ragged([self.settings.queries] * len(queries), queries.device)
+        attn_mask = key_rows.real[:, None]  # [scenes, 1, keys]
 
         predictions = []
         for layer in self.layers:
@@ -148,31 +149,38 @@ class SuperpointMaskDecoder(nn.Module):
             bins = self._bins(position, key_position)
             pos_embed = PositionEmbeddings(query_fourier, query_learned, key_fourier, bins)
             queries = layer(queries, keys, pos_embed, attn_mask)
-            queries, prior_logits = self.prior(queries)
+            queries, prior_logits = self.prior(queries, query_rows)
 
             normed = self.norm(queries)
-            masks = normed @ mask_features.T  # [queries, keys]
-            quality = self.quality_head(normed)[:, 0]  # [queries]
-            centres = position + self.centre_head(normed)  # [queries, 3]
-            class_logits = self.class_head(normed)  # [queries, classes + 1]
+            masks = normed @ mask_features.mT  # [scenes, queries, keys]
+            quality = self.quality_head(normed)[..., 0]  # [scenes, queries]
+            centres = position + self.centre_head(normed)  # [scenes, queries, 3]
+            class_logits = self.class_head(normed)  # [scenes, queries, classes + 1]
             predictions.append(Prediction(class_logits, masks, quality, centres, prior_logits))
-            attn_mask = attention_mask(masks, self.settings.attention_threshold)
+            attn_mask = attention_mask(masks, self.settings.attention_threshold, key_rows)
             position = position.detach() + self.move(normed)
-        return NetworkOutput(predictions, queries, scene.edge_logits)
+        return BatchOutput(
+            batch.rows[0], query_rows, key_rows, predictions, queries, batch.edge_logits
+        )
 
     def _bins(self, position: Tensor, key_position: Tensor) -> Tensor:
-        """int64 [3, queries, keys]. The tables hold all the bins of x, then of y, then of z."""
+        """int64 [3, scenes, queries, keys]. The tables hold the bins of x, then of y, then of z."""
         count = self.settings.bins
-        offsets = position.detach().T[:, :, None] - key_position.T.contiguous()[:, None]
+        query_axes = position.detach().movedim(2, 0)  # [3, scenes, queries]
+        key_axes = key_position.movedim(2, 0).contiguous()  # [3, scenes, keys]
+        offsets = query_axes[:, :, :, None] - key_axes[:, :, None]
         bins = offsets.div_(self.settings.bin_size).floor_().add_(count // 2)
         bins = bins.nan_to_num_().clamp_(0, count - 1)
-        first_column = count * torch.arange(3, device=bins.device)[:, None, None]
+        first_column = count * torch.arange(3, device=bins.device)[:, None, None, None]
         return bins.add_(first_column).long().contiguous()
 
 
-def superpoint_features(scene: SceneFeatures) -> Tensor:
-    """The backbone's output, averaged over each superpoint's points: [superpoints, width]."""
-    superpoints = scene.sample.superpoints
-    assert superpoints is not None
-    per_point = scene.levels[0].index_select(0, scene.sample.voxel_of_point)  # [points, width]
-    return pool(per_point, superpoints.of_point, len(superpoints.position))
+def superpoint_features(batch: BatchFeatures) -> tuple[Tensor, Tensor, Ragged]:
+    """Flat: each superpoint's mean of the backbone's output over its points, and its position."""
+    superpoints = [sample.superpoints for sample in batch.samples if sample.superpoints]
+    positions = [each.position for each in superpoints]
+    rows = Ragged.of(positions)
+    voxel = batch.rows[0].join([sample.voxel_of_point for sample in batch.samples])  # [points]
+    superpoint = rows.join([each.of_point for each in superpoints])  # [points]
+    per_point = batch.levels[0].index_select(0, voxel)  # [points, width]
+    return pool(per_point, superpoint, rows.total), concatenate(positions), rows

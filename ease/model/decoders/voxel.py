@@ -11,28 +11,34 @@ from ease.model.layers import (
     DecoderLayer,
     FourierEmbedding,
     attention_mask,
-    farthest_points,
     mlp,
     pool,
     to_unit_box,
 )
-from ease.model.outputs import NetworkOutput, Prediction, SceneFeatures
+from ease.model.outputs import BatchFeatures, BatchOutput, Prediction
 from ease.model.prior import SemanticPrior
+from ease.model.ragged import Ragged, pick
 from ease.settings import VoxelDecoder
 
 
 class _LevelKeys(NamedTuple):
-    """What queries read at one level. Each is [the level's voxels, width]."""
+    """What queries read at one level. Each tensor is [scenes, the level's voxels, width]."""
 
+    rows: Ragged
     keys: Tensor
     pos_embed: Tensor
     mask_features: Tensor  # pooled from the finest level
 
     def at_most(self, count: int) -> "_LevelKeys":
-        if len(self.keys) <= count:
+        """So many of each scene's keys, drawn at random."""
+        if self.rows.longest <= count:
             return self
-        drawn = torch.randperm(len(self.keys), device=self.keys.device)[:count]
-        return _LevelKeys(*(tensor.index_select(0, drawn) for tensor in self))
+        device = self.keys.device
+        lots = self.rows.mask(torch.rand(self.keys.shape[:2], device=device), torch.inf)
+        drawn = lots.topk(count, largest=False).indices  # [scenes, count], any padding last
+        scene = torch.arange(len(drawn), device=device)[:, None]
+        rows = Ragged([min(size, count) for size in self.rows.sizes], device)
+        return _LevelKeys(rows, *(pick(tensor, scene, drawn) for tensor in self[1:]))
 
 
 class VoxelMaskDecoder(nn.Module):
@@ -51,50 +57,55 @@ class VoxelMaskDecoder(nn.Module):
         self.class_head = ClassOutput(width, len(prior.text))
         self.mask_head = mlp(width, width, width)
 
-    def forward(self, scene: SceneFeatures, query_voxels: Tensor | None = None) -> NetworkOutput:
-        position = scene.sample.position
-        if query_voxels is None:
-            query_voxels = farthest_points(scene.sample.coords, self.settings.queries)
-        query_position = to_unit_box(position[query_voxels], position)  # [queries, 3]
-        query_pos_embed = self.query_code(self.code(query_position))  # [queries, width]
+    def forward(self, batch: BatchFeatures) -> BatchOutput:
+        own_voxels = [each.query_voxels for each in batch.samples if each.query_voxels is not None]
+        voxel_rows, query_rows, position = batch.rows[0], Ragged.of(own_voxels), batch.position
+        query_position = query_rows.pad(position[voxel_rows.join(own_voxels)])
+        in_box = to_unit_box(query_position, voxel_rows.pad(position))  # [scenes, queries, 3]
+        query_pos_embed = self.query_code(self.code(in_box))  # [scenes, queries, width]
         queries = torch.zeros_like(query_pos_embed, dtype=torch.float32)
-        levels = self._level_keys(scene)
-        mask_features = self.mask_features(scene.levels[0])  # [voxels, width]
+        levels = self._level_keys(batch)
+        mask_features = voxel_rows.pad(self.mask_features(batch.levels[0]))
 
         predictions, prior_logits = [], None
         one_round = list(zip(self.layers, levels, self.settings.training_keys, strict=True))
         for layer, level, training_keys in one_round * self.settings.layers:
             normed = self.norm(queries)
-            mask_embed = self.mask_head(normed)  # [queries, width]
-            masks = mask_embed @ mask_features.T if self.training else None  # [queries, voxels]
-            class_logits = self.class_head(normed)  # [queries, classes + 1]
+            mask_embed = self.mask_head(normed)  # [scenes, queries, width]
+            masks = None
+            if self.training:
+                masks = mask_embed @ mask_features.mT  # [scenes, queries, voxels]
+            class_logits = self.class_head(normed)  # [scenes, queries, classes + 1]
             predictions.append(Prediction(class_logits, masks, prior_logits=prior_logits))
 
             if self.training:
                 level = level.at_most(training_keys)
-            key_logits = mask_embed.detach() @ level.mask_features.T  # [queries, keys]
-            attn_mask = attention_mask(key_logits, self.settings.attention_threshold)
+            key_logits = mask_embed.detach() @ level.mask_features.mT  # [scenes, queries, keys]
+            attn_mask = attention_mask(key_logits, self.settings.attention_threshold, level.rows)
             queries = layer(queries, query_pos_embed, level.keys, level.pos_embed, attn_mask)
             if layer is self.layers[-1]:  # the paper fuses once a round
-                queries, prior_logits = self.prior(queries)
+                queries, prior_logits = self.prior(queries, query_rows)
             else:
                 prior_logits = None
 
         normed = self.norm(queries)
-        masks = self.mask_head(normed) @ mask_features.T
+        masks = self.mask_head(normed) @ mask_features.mT
         predictions.append(Prediction(self.class_head(normed), masks, prior_logits=prior_logits))
-        return NetworkOutput(predictions, queries, scene.edge_logits)
+        return BatchOutput(
+            voxel_rows, query_rows, voxel_rows, predictions, queries, batch.edge_logits
+        )
 
-    def _level_keys(self, scene: SceneFeatures) -> list[_LevelKeys]:
+    def _level_keys(self, batch: BatchFeatures) -> list[_LevelKeys]:
         """Coarsest first. Mask logits are linear in the features, so pooling these pools those."""
         levels = []
-        position, pooled = scene.sample.position, scene.levels[0].detach()
-        for project, features, parent in zip(
-            self.keys[::-1], scene.levels[1:], scene.parents, strict=True
+        position, pooled = batch.position, batch.levels[0].detach()
+        for project, rows, features, parent in zip(
+            self.keys[::-1], batch.rows[1:], batch.levels[1:], batch.parents, strict=True
         ):
             position = pool(position, parent, len(features))  # [the level's voxels, 3]
             pooled = pool(pooled, parent, len(features))
-            pos_embed = self.code(to_unit_box(position, position))
-            mask_features = self.mask_features(pooled).detach()
-            levels.append(_LevelKeys(project(features), pos_embed, mask_features))
+            padded = rows.pad(position)  # [scenes, the level's voxels, 3]
+            pos_embed = self.code(to_unit_box(padded, padded))
+            mask_features = rows.pad(self.mask_features(pooled).detach())
+            levels.append(_LevelKeys(rows, rows.pad(project(features)), pos_embed, mask_features))
         return levels[::-1]
