@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
+from itertools import product
 from typing import Any, Protocol
 
 import torch
@@ -20,7 +21,11 @@ SLOT_BITS = 3
 SLOTS = 1 << SLOT_BITS
 SLOT_MASK = SLOTS - 1
 
-_TRIAL_TOLERANCE = 0.01  # relative
+_CUDA_BACKENDS = ("triton", "spconv")  # in order of preference
+_TRIAL_TOLERANCES = {torch.float32: 1e-3, torch.bfloat16: 1e-2}  # relative
+# A stem and a deep layer. With their input gradients they take each of Triton's block sizes.
+_TRIAL_WIDTHS = ((6, 32), (64, 160))
+_TRIAL_OFFSETS, _TRIAL_ROWS = 27, 100
 _HOW_TO_INSTALL = {"spconv": "install ease's `cuda` extra", "triton": "`pip install triton`"}
 
 
@@ -102,36 +107,56 @@ def backend_for(name: str, device: torch.device) -> Backend:
         raise EaseError(
             f"The {name} backend does not work on {device} ({cause}); set EASE_BACKEND=torch."
         ) from error
+    if name == "spconv":  # it would keep the kernels that it tuned on the trial's few rows
+        import_module("ease.sparse.spconv_backend").forget_tuning()
     return load_backend(name)
 
 
 @cache
 def _cuda_default(device: torch.device) -> Backend:
-    if find_spec("spconv") is not None:
+    causes = []
+    for name in _CUDA_BACKENDS:
         try:
-            return backend_for("spconv", device)
+            return backend_for(name, device)
         except EaseError as error:
-            warnings.warn(f"Using the slower torch backend. {error}", stacklevel=1)
+            causes.append(str(error).rpartition(";")[0])  # without the advice for a named backend
+    warnings.warn(
+        f"Using the slow torch backend. {'. '.join(causes)}. "
+        "Install Triton or ease's `cuda` extra, or set EASE_BACKEND=torch to accept it.",
+        stacklevel=1,
+    )
     return load_backend("torch")
 
 
 def _try_out(backend: Backend, device: torch.device) -> None:
-    """Compare a small convolution with the reference, so that a faulty kernel is never used."""
-    generator = torch.Generator().manual_seed(0)
-    # Widths that no network has: spconv would keep the kernels that it tuned on so few rows.
-    shapes = (100, 12), (27, 12, 20), (150, 20)
-    features, weight, gradient = (torch.randn(shape, generator=generator) for shape in shapes)
-    indices = torch.randint(-100, 100, (27, 150), generator=generator).clamp(min=-1).int()
-
-    def results(backend: Backend, device: torch.device) -> list[Tensor]:
-        plan = backend.plan(indices.to(device))
+    """Compare a few layers with the reference, so that a faulty kernel is never used."""
+    reference, cpu = load_backend("torch"), torch.device("cpu")
+    for widths, (dtype, tolerance) in product(_TRIAL_WIDTHS, _TRIAL_TOLERANCES.items()):
         with torch.autocast(device.type, enabled=False):
-            return [
-                backend.convolve(features.to(device), weight.to(device), plan, Epilogue()).cpu(),
-                backend.weight_gradient(features.to(device), gradient.to(device), plan).cpu(),
-            ]
+            found = _trial_layer(backend, device, dtype, *widths)
+        expected = _trial_layer(reference, cpu, torch.float32, *widths)
+        for ours, truth in zip(found, expected, strict=True):
+            if not (ours.to(truth) - truth).norm() < tolerance * truth.norm():
+                raise ArithmeticError("its results are wrong")
 
-    expected = results(load_backend("torch"), torch.device("cpu"))
-    for found, truth in zip(results(backend, device), expected, strict=True):
-        if not (found - truth).norm() < _TRIAL_TOLERANCE * truth.norm():
-            raise ArithmeticError("its results are wrong")
+
+def _trial_layer(
+    backend: Backend, device: torch.device, dtype: torch.dtype, inputs: int, outputs: int
+) -> list[Tensor]:
+    """A random layer's values with the whole epilogue, and both its gradients."""
+    generator = torch.Generator().manual_seed(0)
+
+    def draw(*shape: int) -> Tensor:
+        return torch.randn(shape, generator=generator).bfloat16().float().to(device)
+
+    shape = _TRIAL_OFFSETS, _TRIAL_ROWS
+    indices = torch.randint(-_TRIAL_ROWS, _TRIAL_ROWS, shape, generator=generator).clamp(min=-1)
+    plan = backend.plan(indices.int().to(device))
+    features, gradient = (draw(_TRIAL_ROWS, width).to(dtype) for width in (inputs, outputs))
+    weight = draw(_TRIAL_OFFSETS, inputs, outputs)
+    epilogue = Epilogue(draw(outputs), draw(outputs), gradient, relu=True)
+    return [
+        backend.convolve(features, weight, plan, epilogue),
+        backend.convolve(gradient, weight.mT, plan, Epilogue()),
+        backend.weight_gradient(features, gradient, plan),
+    ]

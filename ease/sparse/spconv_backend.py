@@ -118,6 +118,10 @@ def _tuner(tf32: bool) -> Any:
     return algo.ConvTunerSimple(list(kernels))
 
 
+def forget_tuning() -> None:
+    _tuner.cache_clear()
+
+
 def _view(values: Tensor, dtype: int | None = None) -> Any:
     """spconv's handle on a contiguous tensor, which the caller keeps alive."""
     return cppcore.torch_tensor_to_tv(values, dtype, list(values.shape))

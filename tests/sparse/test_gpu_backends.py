@@ -141,6 +141,8 @@ def check_triton_values():
     load_backend("triton")._GRADIENT_PROGRAMS = 2  # each split now sums several tiles
     check_against_dense("triton", "same", 1, 4, 4, points=(300, 0))
     check_epilogue_and_precision("triton")
+    backends._TRIAL_OFFSETS = 2  # the interpreter is slow
+    backend_for("triton", CPU)
 
 
 @needs_triton
@@ -214,31 +216,59 @@ def test_spconv_refuses_several_cpu_threads():
         check_against_dense("spconv", "same", 3, 4, 4)
 
 
+FAULTS = {
+    "values": ("convolve", lambda features, weight, plan, epilogue: epilogue.relu),
+    "input gradient": ("convolve", lambda features, weight, *_: not weight.is_contiguous()),
+    "weight gradient": ("weight_gradient", lambda *_: True),
+    "bfloat16": ("convolve", lambda features, *_: features.dtype == torch.bfloat16),
+    "wide layers": ("convolve", lambda features, weight, *_: weight.shape[2] > 128),
+}
+
+
 @needs_spconv
-def test_a_backend_with_wrong_results_is_refused(monkeypatch):
-    monkeypatch.setattr(
-        load_backend("spconv"), "weight_gradient", lambda *_: torch.ones(27, 12, 20)
-    )
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_backend_with_wrong_results_is_refused(monkeypatch, fault):
+    backend, (name, is_wrong) = load_backend("spconv"), FAULTS[fault]
+    right = getattr(backend, name)
+    monkeypatch.setattr(backend, name, lambda *given: right(*given) * (1 + is_wrong(*given) / 20))
     with pytest.raises(EaseError, match=r"does not work on cpu \(its results are wrong\)"):
         backend_for("spconv", CPU)
 
 
 @needs_spconv
-def test_the_cuda_default_is_spconv_if_it_works(monkeypatch):
-    monkeypatch.setattr(backends, "_try_out", lambda *_: None)
-    assert default_backend(CUDA) is load_backend("spconv")
+def test_spconv_keeps_no_tuning_from_its_trial():
+    tuner = load_backend("spconv")._tuner(False)
+    assert backend_for("spconv", CPU)._tuner(False) is not tuner
+
+
+def break_backends(monkeypatch, *names):
+    def try_out(backend, device):
+        if backend in map(load_backend, names):
+            raise RuntimeError("no kernel image; sorry\nmore lines")
+
+    monkeypatch.setattr(backends, "_try_out", try_out)
 
 
 @needs_spconv
-def test_the_cuda_default_falls_back_with_a_warning(monkeypatch):
-    def fail(*_):
-        raise RuntimeError("no kernel image\nmore lines")
+@needs_triton
+@pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.parametrize(("broken", "chosen"), [((), "triton"), (("triton",), "spconv")])
+def test_the_cuda_default_is_the_first_that_works(monkeypatch, broken, chosen):
+    break_backends(monkeypatch, *broken)
+    assert default_backend(CUDA) is load_backend(chosen)
 
-    monkeypatch.setattr(backends, "_try_out", fail)
-    with pytest.warns(UserWarning, match=r"slower torch backend.*\(no kernel image\)"):
+
+@needs_spconv
+@needs_triton
+def test_the_cuda_default_falls_back_with_both_causes(monkeypatch):
+    break_backends(monkeypatch, "triton", "spconv")
+    causes = r"slow torch backend.*triton.*\(no kernel image; sorry\).*spconv.*\(no kernel image"
+    with pytest.warns(UserWarning, match=causes):
         assert default_backend(CUDA) is load_backend("torch")
 
 
-def test_the_cuda_default_without_spconv_is_torch(monkeypatch):
+def test_an_install_with_neither_backend_is_told_so(monkeypatch):
+    load_backend.cache_clear()
     monkeypatch.setattr(backends, "find_spec", lambda name: None)
-    assert default_backend(CUDA) is load_backend("torch")
+    with pytest.warns(UserWarning, match="triton is not installed. spconv is not installed."):
+        assert default_backend(CUDA) is load_backend("torch")
