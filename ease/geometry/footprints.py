@@ -85,11 +85,12 @@ def _without_slivers(shape: shapely.Geometry, least_area: float) -> shapely.Geom
 
 def _occupancy(xy: np.ndarray, cell: float) -> tuple[np.ndarray, tuple[np.ndarray, ...]]:
     """A grid of the cells that hold a point, and each point's index into it."""
-    steps = xy - xy.min(axis=0)
+    axes = np.ascontiguousarray(xy.T)
+    steps = axes - axes.min(axis=1, keepdims=True)
     cells = (steps / max(cell, steps.max() / _MOST_CELLS)).astype(int)
-    grid = np.zeros(cells.max(axis=0) + 1, bool)
-    grid[*cells.T] = True
-    return grid, tuple(cells.T)
+    grid = np.zeros(cells.max(axis=1) + 1, bool)
+    grid[*cells] = True
+    return grid, tuple(cells)
 
 
 def _eroded(grid: np.ndarray) -> np.ndarray:
@@ -114,12 +115,13 @@ def _covered(
         mesh = Delaunay(xy - xy[0])
     except QhullError:
         return hull
-    corners = xy[mesh.simplices]
-    sides = np.linalg.norm(corners - np.roll(corners, 1, axis=1), axis=2)
-    kept = (sides.max(axis=1) <= longest) | (mesh.simplices.min(axis=1) < len(lining))
+    vertices = np.ascontiguousarray(mesh.simplices.T)
+    places = (xy[:, 0] + 1j * xy[:, 1])[vertices]
+    sides = np.abs(places - places[[1, 2, 0]])
+    kept = (sides.max(axis=0) <= longest) | (vertices.min(axis=0) < len(lining))
     triangle, opposite = np.nonzero(kept[:, None] & ~np.append(kept, False)[mesh.neighbors])
     if not len(triangle):
         return shapely.Polygon()
-    edges = corners[triangle[:, None], (opposite[:, None] + [1, 2]) % 3]
+    edges = xy[vertices[(opposite[:, None] + [1, 2]) % 3, triangle[:, None]]]
     area = shapely.build_area(shapely.multilinestrings(shapely.linestrings(edges)))
     return shapely.make_valid(area, method="structure", keep_collapsed=False)

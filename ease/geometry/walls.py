@@ -95,8 +95,9 @@ class _Ring:
             direction = np.exp(0.5j * np.angle(stretch))
             if is_square:
                 direction = squares[(stretch / squares**2).real.argmax()]
-            across = np.median((points / direction).imag)  # rounded corners do not move it
-            middle = direction * complex((points.mean() / direction).real, across)
+            local, half = points / direction, len(points) // 2
+            # The median, which rounded corners do not move.
+            middle = direction * complex(local[half].real, np.sort(local.imag)[half])
             walls.append(_Wall(middle, direction, points[-1]))
         reach = 3 * wall_cost ** (1 / 3)
         corners = [c for pair in pairwise([*walls, walls[0]]) for c in _corners(*pair, reach)]
