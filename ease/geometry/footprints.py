@@ -122,6 +122,6 @@ def _covered(
     triangle, opposite = np.nonzero(kept[:, None] & ~np.append(kept, False)[mesh.neighbors])
     if not len(triangle):
         return shapely.Polygon()
-    edges = xy[vertices[(opposite[:, None] + [1, 2]) % 3, triangle[:, None]]]
+    edges = xy[vertices[(opposite[:, None] + np.arange(1, 3)) % 3, triangle[:, None]]]
     area = shapely.build_area(shapely.multilinestrings(shapely.linestrings(edges)))
     return shapely.make_valid(area, method="structure", keep_collapsed=False)
