@@ -1,4 +1,4 @@
-"""Check every GPU path against its reference, then time training and prediction.
+"""Check every GPU path against its reference, then time it against its goals.
 
 python benchmarks/gpu.py
 python benchmarks/gpu.py --device cpu --voxels 1500 --batch 1 --rounds 1 --backends torch spconv
@@ -22,7 +22,8 @@ import numpy as np
 import torch
 from rooms import VOXEL_SIZE, dense_room
 from timing import best_times
-from torch import Tensor
+from torch import Tensor, nn
+from torch.autograd import DeviceType
 
 from ease.core.devices import ALONE, choose_device
 from ease.core.errors import EaseError
@@ -33,13 +34,15 @@ from ease.datasets.prepare import prepare_dataset
 from ease.geometry.edges import edge_labels
 from ease.geometry.superpoints import with_superpoints
 from ease.geometry.voxels import voxelise
+from ease.model.backbones import build_backbone
 from ease.model.device_voxels import voxelise_on
 from ease.model.file import Model
+from ease.model.precision import mixed_precision
 from ease.model.sample import Sample, cloud_sample, scene_sample
 from ease.predict.window.run import find_instances
 from ease.recipes import load_recipe
 from ease.simulate.indoor import CLASSES
-from ease.sparse.backend import Epilogue, backend_for, load_backend
+from ease.sparse.backend import Epilogue, backend_for, default_backend, load_backend
 from ease.sparse.convolution import convolve
 from ease.sparse.pyramid import KernelMap, build_pyramid
 from ease.training.checkpoint import Checkpoint, RunState
@@ -63,12 +66,20 @@ LAYERS = [
     ("up", 64, 48),
 ]
 CHECKED_VOXELS = 20_000  # whole networks are checked on a room that a CPU manages quickly
+UNETS = {"scannet": "ScanNet U-Net", "s3dis": "Res16UNet34C"}  # by recipe
+UNET_INPUTS, UNET_LEVELS = 6, 5
+LEAST_BUSY_SHARE, MOST_SCENE_MILLISECONDS = 0.7, 30
 
 
 class Report:
     def __init__(self) -> None:
         self.failures: list[str] = []
         self.timings: list[str] = []
+        self.goals: list[str] = []
+
+    def goal(self, what: str, found: str, goal: str, met: bool) -> str:
+        self.goals.append(f"| {what} | {found} | {goal} | {'met' if met else 'MISSED'} |")
+        return found
 
     def attempt(self, name: str, check: Callable[[], str]) -> None:
         """Run a check and carry on, so that one run shows every fault."""
@@ -87,6 +98,27 @@ def compare(found: Iterable[Tensor], expected: Iterable[Tensor], limit: float) -
     ]
     assert all(error < limit for error in errors), f"errors {errors} pass the limit of {limit}"
     return max(errors)
+
+
+def milliseconds(
+    jobs: Sequence[Callable[[], object]], device: torch.device, rounds: int
+) -> list[float]:
+    def finish(work: Callable[[], object]) -> None:
+        work()
+        torch.get_device_module(device).synchronize()
+
+    times = best_times({str(n): partial(finish, job) for n, job in enumerate(jobs)}, rounds)
+    return [1000 * seconds for seconds in times.values()]
+
+
+def kernel_milliseconds(work: Callable[[], object], device: torch.device) -> float:
+    """For how long a GPU computes or copies. Profiling slows the host, but not the kernels."""
+    with torch.profiler.profile() as profile:
+        work()
+        torch.get_device_module(device).synchronize()
+    events = (event for event in profile.events() if event.device_type == DeviceType.CUDA)
+    spans = (event.time_range for event in events if not event.is_user_annotation)
+    return sum(span.elapsed_us() for span in spans) / 1000
 
 
 def labelled_room(voxels: int) -> Scene:
@@ -215,8 +247,8 @@ class Trial:
             + f"first loss {loss:.2f}; {len(found.scores)} candidates"
         )
 
-    def milliseconds(self, room: Scene, batch: int, rounds: int) -> list[float]:
-        """A training step, and from points to the network's output in both precisions."""
+    def times(self, room: Scene, batch: int, rounds: int) -> list[float]:
+        """In milliseconds: a training step, its kernels, and a scene in both precisions."""
         model = self.fresh_model(self.device)
 
         @torch.inference_mode()
@@ -224,13 +256,57 @@ class Trial:
             sample = cloud_sample(room.cloud, model.settings, room.superpoint, self.device)
             model.network([sample], mixed)
 
-        def finish(work: Callable[[], object]) -> None:
-            work()
-            torch.get_device_module(self.device).synchronize()
+        step = self.stepper(room, batch)
+        jobs = step, partial(predict, False), partial(predict, True)
+        step_time, *scene_times = milliseconds(jobs, self.device, rounds)
+        return [step_time, kernel_milliseconds(step, self.device), *scene_times]
 
-        jobs = self.stepper(room, batch), partial(predict, False), partial(predict, True)
-        times = best_times({str(n): partial(finish, job) for n, job in enumerate(jobs)}, rounds)
-        return [1000 * seconds for seconds in times.values()]
+
+def race_unet(recipe: str, room: Scene, options: argparse.Namespace, report: Report) -> str:
+    """Kernel maps, forward, backward and AdamW: the default backend against spconv's own layers."""
+    from peer import PeerUNet
+
+    device, settings = options.device, load_recipe(recipe).network.backbone
+    own = torch.from_numpy(voxelise(room.cloud.xyz, VOXEL_SIZE).coords).to(device)
+    coords = own.repeat(options.batch, 1)
+    scene = torch.arange(options.batch, device=device).repeat_interleave(len(own)).int()
+    features = torch.randn(len(coords), UNET_INPUTS, device=device)
+    ours = build_backbone(UNET_INPUTS, settings).to(device)
+    theirs = PeerUNet(UNET_INPUTS, settings).to(device)
+
+    def our_forward() -> Tensor:
+        with mixed_precision(device, True):
+            return ours(features, build_pyramid(coords, scene, UNET_LEVELS)).levels[0]
+
+    def their_forward() -> Tensor:
+        with torch.autocast(device.type, torch.float16):  # spared the cost of loss scaling
+            return theirs(features, coords, scene)
+
+    def stepper(network: nn.Module, forward: Callable[[], Tensor]) -> Callable[[], None]:
+        optimiser = torch.optim.AdamW(network.parameters(), fused=True)
+
+        def step() -> None:
+            optimiser.zero_grad()
+            forward().float().square().mean().backward()
+            optimiser.step()
+
+        return step
+
+    jobs = stepper(ours, our_forward), stepper(theirs, their_forward)
+    our_time, their_time = milliseconds(jobs, device, options.rounds)
+    found = f"{our_time:.0f} ms, {their_time / our_time:.2f}x as fast"
+    goal = f"spconv in float16: {their_time:.0f} ms"
+    return report.goal(f"{UNETS[recipe]}, training step", found, goal, our_time <= their_time)
+
+
+def judge_times(recipe: str, times: Sequence[float], report: Report) -> None:
+    step, kernels, scene, mixed_scene = times
+    busy, least = kernels / step, LEAST_BUSY_SHARE
+    report.goal(f"{recipe}, GPU busy in a step", f"{busy:.0%}", f"{least:.0%}", busy >= least)
+    if recipe == "scannet":
+        most = MOST_SCENE_MILLISECONDS
+        for name, spent in ("float32", scene), ("mixed", mixed_scene):
+            report.goal(f"scannet, scene, {name}", f"{spent:.0f} ms", f"{most} ms", spent <= most)
 
 
 def check_training_run(device: torch.device, steps: int) -> str:
@@ -247,14 +323,17 @@ def try_recipe(
     recipe: str, rooms: Sequence[Scene], options: argparse.Namespace, report: Report
 ) -> None:
     trial, (small, large) = Trial.of(recipe, options.device), rooms
+    default = default_backend(options.device)
     os.environ["EASE_BACKEND"] = "numba"
     expected = trial.backbone_results(small, CPU)
 
     def run(backend: str) -> str:
         os.environ["EASE_BACKEND"] = backend
         outcome = trial.check(small, expected)
-        times = trial.milliseconds(large, options.batch, options.rounds)
+        times = trial.times(large, options.batch, options.rounds)
         report.timings.append(f"| {recipe} | {backend} |" + "".join(f" {t:.0f} |" for t in times))
+        if load_backend(backend) is default:
+            judge_times(recipe, times, report)
         return outcome
 
     for backend in options.backends:
@@ -292,11 +371,16 @@ def main() -> None:
     options.backends = working
     for recipe in options.recipes:
         try_recipe(recipe, (small, large), options, report)
+        if recipe in UNETS and device.type == "cuda":  # spconv cannot train on a CPU
+            race = partial(race_unet, recipe, large, options, report)
+            report.attempt(f"{UNETS[recipe]} beside spconv", race)
     report.attempt("training run", partial(check_training_run, device, options.rounds))
 
     print(f"\nMilliseconds on {name}; rooms of {options.voxels:,} voxels, {options.batch} a step\n")
-    print("| Recipe | Backend | Training step | Scene, float32 | Scene, mixed |")
-    print("| --- " * 5 + "|", *report.timings, sep="\n")
+    print("| Recipe | Backend | Training step | Its kernels | Scene, float32 | Scene, mixed |")
+    print("| --- " * 6 + "|", *report.timings, sep="\n")
+    print("\n| On the default backend | Found | Goal | |")
+    print("| --- " * 4 + "|", *report.goals, sep="\n")
     print(f"\n{len(report.failures)} checks failed; {time.monotonic() - started:.0f} s in all")
     sys.exit(", ".join(report.failures) or None)
 

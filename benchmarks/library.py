@@ -46,9 +46,9 @@ def _pyramid(coords: torch.Tensor) -> list[Level]:
 def _peer(recipe: str, coords: torch.Tensor) -> Callable[[], object]:
     from benchmarks.peer import PeerUNet
 
-    peer = PeerUNet(6, load_recipe(recipe).network.backbone).eval()
-    features = torch.randn(len(coords), 6)
-    return torch.inference_mode()(lambda: peer(features, coords))
+    peer = PeerUNet(6, load_recipe(recipe).network.backbone).for_cpu().eval()
+    features, scene = torch.randn(len(coords), 6), coords.new_zeros(len(coords))
+    return torch.inference_mode()(lambda: peer(features, coords, scene))
 
 
 def _unet(recipe: str, name: str, voxels: int) -> Iterator[Row]:

@@ -5,23 +5,22 @@ from itertools import pairwise
 import spconv.pytorch as spconv
 import torch
 from spconv.core import ConvAlgo
+from spconv.pytorch.conv import SparseConvolution
 from torch import Tensor, nn
 
 from ease.settings import PostActivationUNet, PreActivationUNet
 
-_CPU = {"bias": False, "algo": ConvAlgo.Native}
-
 
 def _same(inputs: int, outputs: int, level: int, size: int = 3) -> nn.Module:
-    return spconv.SubMConv3d(inputs, outputs, size, indice_key=f"same{level}-{size}", **_CPU)
+    return spconv.SubMConv3d(inputs, outputs, size, indice_key=f"same{level}-{size}", bias=False)
 
 
 def _down(inputs: int, outputs: int, level: int) -> nn.Module:
-    return spconv.SparseConv3d(inputs, outputs, 2, 2, indice_key=f"down{level}", **_CPU)
+    return spconv.SparseConv3d(inputs, outputs, 2, 2, indice_key=f"down{level}", bias=False)
 
 
 def _up(inputs: int, outputs: int, level: int) -> nn.Module:
-    return spconv.SparseInverseConv3d(inputs, outputs, 2, indice_key=f"down{level}", **_CPU)
+    return spconv.SparseInverseConv3d(inputs, outputs, 2, indice_key=f"down{level}", bias=False)
 
 
 def _act(width: int) -> list[nn.Module]:
@@ -78,9 +77,19 @@ class PeerUNet(nn.Module):
             for part in (encoder, up, decoder)
         )
 
-    def forward(self, features: Tensor, coords: Tensor) -> Tensor:
-        shape = (coords.amax(0) // 16 * 16 + 16).tolist()
-        rows = spconv.SparseConvTensor(features, nn.functional.pad(coords, (1, 0)), shape, 1)
+    def for_cpu(self) -> "PeerUNet":
+        """spconv's default algorithm, its fastest, runs only on a GPU."""
+        for module in self.modules():
+            if isinstance(module, SparseConvolution):
+                module.algo = ConvAlgo.Native
+        return self
+
+    def forward(self, features: Tensor, coords: Tensor, scene: Tensor) -> Tensor:
+        """`coords` [voxels, 3] and `scene` [voxels] are int32."""
+        indices = torch.cat([scene[:, None], coords], 1)
+        last_scene, *highest = indices.amax(0).tolist()
+        shape = [each // 16 * 16 + 16 for each in highest]
+        rows = spconv.SparseConvTensor(features, indices, shape, last_scene + 1)
         skips = [rows := stage(rows) for stage in self.encoder][:-1]
         for up, stage in zip(self.up, self.decoder, strict=True):
             rows = up(rows)

@@ -25,6 +25,8 @@ from ease.training.augment import augment, crop
 from ease.training.mixture import Mixture
 from ease.training.paste import paste
 
+MOST_WORKERS = 12  # for each GPU
+
 _CROP_TRIES = 100
 _LEAST_CROP_POINTS = 20_000
 _THIN_BELOW = 0.6  # thinning that keeps a larger share of the points changes little
@@ -55,14 +57,14 @@ class Batches(data.Dataset[list[Sample]]):
     def stream(self, start: int, stride: int, device: torch.device) -> Iterator[list[Sample]]:
         """Batches start, start + stride, ... Workers prepare them while an accelerator computes."""
         cores = core_count() // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
-        workers = 0 if device.type == "cpu" else min(12, cores - 1)
+        workers = 0 if device.type == "cpu" else min(MOST_WORKERS, cores - 1)
         loader = data.DataLoader(
             self,
             batch_size=None,
             sampler=count(start, stride),
             num_workers=max(workers, 0),
             multiprocessing_context="spawn" if workers > 0 else None,
-            worker_init_fn=_use_one_thread,
+            worker_init_fn=use_one_thread,
             pin_memory=device.type == "cuda",
         )
         return ([sample.to(device) for sample in batch] for batch in loader)
@@ -140,7 +142,7 @@ class _Samples:
         return scene
 
 
-def _use_one_thread(worker: int) -> None:
+def use_one_thread(worker: int) -> None:
     """Otherwise every worker would start a thread for each core to label edges."""
     os.environ["NUMBA_NUM_THREADS"] = "1"
     numba.core.config.reload_config()

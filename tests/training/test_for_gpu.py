@@ -83,6 +83,25 @@ def test_the_gpu_check_passes_on_a_cpu():
     assert "ok      fast network on torch" in done.stdout
 
 
+def test_the_gpu_check_judges_its_goals():
+    """A dense layer stands in for spconv, whose own layers train only on a GPU."""
+    first = (
+        "import argparse, torch, types; report = gpu.Report(); "
+        "Peer = type('Peer', (torch.nn.Linear,), {'forward': lambda s, x, *_: x @ s.weight.T}); "
+        "sys.modules['peer'] = types.SimpleNamespace(PeerUNet=lambda width, _: Peer(width, 1)); "
+        "options = argparse.Namespace(device=gpu.CPU, batch=2, rounds=1); "
+        "gpu.milliseconds = lambda jobs, *_: [job() or ms for job, ms in zip(jobs, (20, 50))]; "
+        "gpu.race_unet('scannet', gpu.dense_room(500), options, report); "
+        "gpu.judge_times('scannet', [100, 60, 31, 29], report); "
+        "print(*report.goals); sys.exit()"
+    )
+    done = run_gpu_check("", first)
+    assert done.returncode == 0, done.stderr
+    assert "20 ms, 2.50x as fast | spconv in float16: 50 ms | met" in done.stdout
+    for verdict in "60% | 70% | MISSED", "31 ms | 30 ms | MISSED", "29 ms | 30 ms | met":
+        assert verdict in done.stdout
+
+
 def test_the_gpu_check_finds_a_fault_in_the_torch_backend():
     fault = (
         "backend = gpu.load_backend('torch'); right = backend.weight_gradient; "
