@@ -23,7 +23,7 @@ from ease.model.sample import Sample, gravity_aligned, scene_sample, zoom_for
 from ease.settings import Settings
 from ease.training.augment import augment, crop
 from ease.training.mixture import Mixture
-from ease.training.paste import paste
+from ease.training.paste import paste, random_instance
 
 MOST_WORKERS = 12  # for each GPU
 
@@ -84,7 +84,7 @@ class _Samples:
         epoch, place = divmod(draw, len(self.scenes))
         order = np.random.default_rng([seed, 0, epoch]).permutation(len(self.scenes))
         rng = np.random.default_rng([seed, 1, draw])
-        scene = self._load(self.scenes[order[place]], rng)
+        scene = self._thinned(self._load(self.scenes[order[place]], rng))
         if pasted := rng.integers(self.settings.augment.paste + 1):
             scene = self._paste(scene, int(pasted), rng)
         stored, edges = self.dataset.info.edges, self.settings.edges
@@ -108,9 +108,11 @@ class _Samples:
         return zoom_for(spacing, self.settings.input)
 
     def _load(self, info: SceneInfo, rng: np.random.Generator) -> Scene:
-        """Standing, and no denser than the recipe allows. Thinning drops the edge labels."""
         scene = self._read(info, rng)
-        scene = replace(scene, cloud=gravity_aligned(scene.cloud, self.settings.input))
+        return replace(scene, cloud=gravity_aligned(scene.cloud, self.settings.input))
+
+    def _thinned(self, scene: Scene) -> Scene:
+        """No denser than the recipe allows. Thinning drops the edge labels."""
         if spacing := self.settings.augment.finest_spacing * self.settings.input.voxel_size:
             kept = voxelise(scene.cloud.xyz, spacing).first_point
             if len(kept) < _THIN_BELOW * len(scene.cloud):
@@ -138,7 +140,10 @@ class _Samples:
         chosen = rng.integers(len(self.scenes), size=min(instances, 2))
         donors = [self._load(self.scenes[index], rng) for index in chosen]
         for number in range(instances):
-            scene = paste(scene, donors[number % len(donors)], self.settings.input.voxel_size, rng)
+            donor = donors[number % len(donors)]
+            if donor.instance.max() >= 0:  # only the guest is thinned: its whole scene costs more
+                guest = self._thinned(donor.take(random_instance(donor, rng)))
+                scene = paste(scene, guest, self.settings.input.voxel_size, rng)
         return scene
 
 

@@ -22,7 +22,7 @@ def paste(scene: Scene, donor: Scene, voxel_size: float, rng: np.random.Generato
     """The scene with one of the donor's instances added if there is room, without edge labels."""
     if scene.instance.max() < 0 or donor.instance.max() < 0:
         return scene
-    guest = donor.take(_random_instance(donor, rng))
+    guest = donor.take(random_instance(donor, rng))
     turn = Rotation.from_euler("z", rng.uniform(0, 2 * np.pi)).as_matrix()
     guest = transform(guest, turn * rng.uniform(0.75, 1.2))
     low, high = bounds(guest.cloud.xyz)
@@ -46,7 +46,7 @@ def paste(scene: Scene, donor: Scene, voxel_size: float, rng: np.random.Generato
     return scene
 
 
-def _random_instance(scene: Scene, rng: np.random.Generator) -> np.ndarray:
+def random_instance(scene: Scene, rng: np.random.Generator) -> np.ndarray:
     present = np.flatnonzero(np.bincount(scene.instance[scene.instance >= 0]))
     return np.flatnonzero(scene.instance == rng.choice(present))
 
@@ -54,7 +54,7 @@ def _random_instance(scene: Scene, rng: np.random.Generator) -> np.ndarray:
 def _find_spot(scene: Scene, half_size: np.ndarray, rng: np.random.Generator) -> np.ndarray | None:
     """Where to put the foot of an object, next to or on top of one of the scene's own."""
     xyz = scene.cloud.xyz
-    low, high = bounds(xyz[_random_instance(scene, rng)])
+    low, high = bounds(xyz[random_instance(scene, rng)])
     middle, host_half_size = (low + high)[:2] / 2, (high - low)[:2] / 2
     if rng.random() < _STACK_CHANCE:
         return np.append(middle + host_half_size * rng.uniform(-0.6, 0.6, 2), high[2])
