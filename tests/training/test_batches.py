@@ -28,6 +28,7 @@ CPU = torch.device("cpu")
 # From an earlier implementation of the decoders and losses, which knew no padding.
 BY_SCENE = json.loads(Path(__file__).with_name("losses_by_scene.json").read_text())
 DECODERS = "fast", "scannet", "s3dis"
+BFLOAT16_TOLERANCE = {"rel": 0.1, "abs": 0.05}  # rounding changes a few seeds and matches
 
 
 @pytest.fixture
@@ -53,6 +54,17 @@ def test_losses_keep_their_values(monkeypatch, case, whole):
     assert found == pytest.approx(BY_SCENE[case], rel=2e-4)
 
 
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
+@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("mixed", [False, True])
+def test_losses_keep_their_values_on_a_gpu(case, mixed):
+    model, device = small_model(case), torch.device("cuda")
+    model.network.to(device)
+    batch = [sample.to(device) for sample in small_batch(case, model.settings)]
+    tolerance = BFLOAT16_TOLERANCE if mixed else {"rel": 2e-3}
+    assert losses_and_gradient(model, batch, mixed) == pytest.approx(BY_SCENE[case], **tolerance)
+
+
 @pytest.mark.parametrize("case", CASES)
 def test_every_decoder_trains_in_bfloat16(padded, monkeypatch, case):
     monkeypatch.setattr(precision, "HAS_BFLOAT16", True)
@@ -61,8 +73,7 @@ def test_every_decoder_trains_in_bfloat16(padded, monkeypatch, case):
     batch = small_batch(case, model.settings)
     assert model.network(batch, True)[0].layers[-1].class_logits.dtype == torch.bfloat16
     found, expected = losses_and_gradient(model, batch, mixed=True), BY_SCENE[case]
-    # Rounding changes a few seeds and matches, and with them small terms.
-    assert found == pytest.approx(expected, rel=0.1, abs=0.05)
+    assert found == pytest.approx(expected, **BFLOAT16_TOLERANCE)
 
 
 @pytest.mark.parametrize("recipe", ["scannet", "scannet200", "s3dis", "stpls3d"])

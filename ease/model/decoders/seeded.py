@@ -16,7 +16,8 @@
    roughly right as soon as the votes are, long before attention has learned anything.
 
 Positions, votes and centres are in units of ten voxels, so that an object is about one across.
-Voxels and cells are flat, scene after scene. Steps 3 and 4 run on padded [scenes, ...] tensors.
+Steps 1 and 2 run on flat tensors, scene after scene, and steps 3 and 4 on padded [scenes, ...]
+ones. Each `Ragged`, named `..._rows`, says how many rows each scene has.
 """
 
 from dataclasses import dataclass
@@ -148,8 +149,11 @@ class SeededMaskDecoder(nn.Module):
     def forward(self, batch: BatchFeatures) -> BatchOutput:
         fine, coarse = batch.levels[0], batch.levels[_KEY_LEVEL]
         cell = batch.parents[1][batch.parents[0]]  # [voxels]: each one's row in `coarse`
+
+        # Step 1: what each voxel predicts.
         class_logits, offsets, voxels = self._predict_voxels(batch, cell)
 
+        # Step 2: which cells are keys, and which voxels are seeds.
         with torch.no_grad():
             # Transposed, since a softmax is far faster along the long axis.
             probs = class_logits.T.contiguous().softmax(0).T  # [voxels, classes + surfaces + 1]
@@ -157,7 +161,7 @@ class SeededMaskDecoder(nn.Module):
             inside = _insideness(objectness, batch.edge_logits)  # [voxels]
             offered = _best_in_group(inside, cell, len(coarse))  # [cells]: each one's best voxel
             key_cells, key_rows = _choose_keys(inside[offered], batch.rows[_KEY_LEVEL])
-            offered = offered[key_cells]  # [keys]
+            offered = offered[key_cells]  # [keys]: voxels
             query_rows = self._count_queries(objectness, batch.rows[0], key_rows)
             seed_keys = _choose_seeds(voxels.take(offered), inside[offered], key_rows, query_rows)
             seeds = offered[seed_keys]  # [queries]: voxels
@@ -176,6 +180,7 @@ class SeededMaskDecoder(nn.Module):
         else:
             units, unit_rows, groups = self._group(batch, voxels, probs, objectness)
 
+        # Steps 3 and 4: the layers and their masks.
         queries, centres = query_rows.pad(queries), query_rows.pad(centres)
         keys = _Keys(key_rows, key_rows.pad(key_features), at_keys.padded(key_rows))
         layers, queries = self._refine(queries, centres, query_rows, keys, units.padded(unit_rows))
