@@ -2,21 +2,26 @@
 
     python -m benchmarks.invariance tiling aerial --model aerial
     python -m benchmarks.invariance saving room1.ply room2.ply --model indoor
+    python -m benchmarks.invariance up room1.ply tile.laz
 
 `tiling` scores simulated scenes, each seen whole and then in tiles. `saving` compares the objects
-in each Z-up file with those in altered copies of it, by size-weighted IoU.
+in each Z-up file with those in altered copies of it, by size-weighted IoU. `up` prints the up
+axis that each file's shape gives, and counts how often it is found again once the file is turned.
 """
 
 import argparse
+from collections import Counter
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
 from ease.core.types import PointCloud, Segmentation
-from ease.geometry.frame import TURNS
+from ease.geometry.frame import TURNS, parse_up
+from ease.geometry.gravity import guess_up
 from ease.geometry.summary import summarise_cloud
 from ease.geometry.voxels import voxelise
 from ease.io import open_cloud, read_cloud, write_cloud
@@ -29,6 +34,7 @@ from ease.predict.segmenter import Segmenter
 from ease.predict.tiling.in_memory import segment_cloud
 
 UNSEEN_SEEDS = 888_000_000
+RIGHT_DEGREES = 4
 LEAST_POINTS = {"indoor": 100, "aerial": 10}
 
 
@@ -65,7 +71,7 @@ def weighted_iou(reference: np.ndarray, other: np.ndarray) -> float:
     return np.average(iou.max(axis=1, initial=0), weights=sizes[1:]) if len(iou) else np.nan
 
 
-def altered(cloud: PointCloud) -> dict[str, PointCloud]:
+def altered(cloud: PointCloud, rng: np.random.Generator) -> dict[str, PointCloud]:
     cloud = PointCloud((cloud.xyz + cloud.origin).astype(np.float32), cloud.rgb)
     stray = cloud.take(np.append(np.arange(len(cloud)), 0))
     stray.xyz[-1] -= [800, 600, 50]
@@ -73,6 +79,8 @@ def altered(cloud: PointCloud) -> dict[str, PointCloud]:
     return {
         "plain.ply": cloud,
         "y-up.ply": replace(cloud, xyz=cloud.xyz @ TURNS["y"].astype(np.float32)),
+        "yawed.ply": cloud.transformed(Rotation.from_euler("z", rng.uniform(0, 7)).as_matrix()),
+        "tumbled.ply": cloud.transformed(Rotation.random(None, rng).as_matrix()),
         "map.ply": on_map,
         "map.laz": on_map,
         "stray.ply": stray,
@@ -81,9 +89,9 @@ def altered(cloud: PointCloud) -> dict[str, PointCloud]:
 
 def saving(paths: list[Path], model: str) -> None:
     results: dict[str, list[float]] = {}
-    for path in paths:
+    for seed, path in enumerate(paths):
         cloud = read_cloud(path, up="z")
-        copies = altered(cloud)
+        copies = altered(cloud, np.random.default_rng(seed))
         with TemporaryDirectory() as temporary:
             folder = Path(temporary)
             for name, copy in copies.items():
@@ -99,6 +107,26 @@ def saving(paths: list[Path], model: str) -> None:
         print(f"{name}: mean IoU {np.mean(values):.3f}, lowest {np.min(values):.3f}")
 
 
+def up_axes(paths: list[Path], tumbles: int) -> None:
+    rng, tallies = np.random.default_rng(0), dict[str, Counter[str]]()
+    for path in paths:
+        summary = summarise_cloud(read_cloud(path, up="z").xyz.astype(np.float64))
+        as_saved = guess_up(summary)
+        print(f"{path.name}: {as_saved}")
+        tumbled = [("tumbled", Rotation.random(None, rng).as_matrix()) for _ in range(tumbles)]
+        for name, turn in *TURNS.items(), *tumbled:
+            found = guess_up(summary.transformed(turn.T))
+            right = found and _within(found, parse_up(as_saved or "z") @ turn)
+            outcome = "right" if right else "refused" if found is None else "wrong"
+            tallies.setdefault(name, Counter())[outcome] += 1
+    for name, tally in tallies.items():
+        print(f"{name}: {dict(tally)}")
+
+
+def _within(up: str, truth: np.ndarray) -> bool:
+    return bool(parse_up(up) @ truth > np.cos(np.radians(RIGHT_DEGREES)))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     checks = parser.add_subparsers(dest="check", required=True)
@@ -107,11 +135,16 @@ def main() -> None:
     tiles.add_argument("--scenes", type=int, default=40)
     tiles.add_argument("--share", type=float, default=0.6, help="of a scene's voxels in a window")
     saves.add_argument("files", type=Path, nargs="+")
+    ups = checks.add_parser("up")
+    ups.add_argument("files", type=Path, nargs="+")
+    ups.add_argument("--tumbles", type=int, default=6, help="random turns of each file")
     for check in tiles, saves:
         check.add_argument("--model", required=True)
     arguments = parser.parse_args()
     if arguments.check == "tiling":
         tiling(arguments.kind, arguments.model, arguments.scenes, arguments.share)
+    elif arguments.check == "up":
+        up_axes(arguments.files, arguments.tumbles)
     else:
         saving(arguments.files, arguments.model)
 

@@ -9,7 +9,10 @@ DEFAULT_DATA = Path("data")
 
 Data = Annotated[Path, typer.Option(envvar="EASE_DATA", help="Folder of prepared datasets.")]
 Device = Annotated[str, typer.Option(help="auto, cpu, cuda, cuda:1 or another torch device.")]
-Up = Annotated[str, typer.Option(help="The axis that points up: auto, x, y, z, -x, -y or -z.")]
+Up = Annotated[
+    str,
+    typer.Option(help="Which way is up: auto, x, y, z, -x, -y, -z, or a vector such as 0,0.7,0.7."),
+]
 Units = Annotated[
     str | None,
     typer.Option(help="m, cm, mm, ft or us-ft. By default the CRS decides, or else it is metres."),

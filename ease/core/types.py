@@ -2,10 +2,13 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
+
+from ease.core.errors import EaseError
 
 BACKGROUND = -1
 UNSCORED = -2
@@ -19,9 +22,39 @@ def _take(values: np.ndarray | None, rows: np.ndarray) -> np.ndarray | None:
     return None if values is None else values.take(rows, axis=0)
 
 
+def _as_rgb(colours: np.ndarray) -> np.ndarray:
+    """uint8 [points, 3], from floats up to 1 or from 8-bit or 16-bit numbers."""
+    rgb = colours if colours.shape[1] == 3 else np.ascontiguousarray(colours[:, :3])
+    if rgb.dtype == np.uint8:
+        return rgb
+    rgb = np.nan_to_num(rgb)
+    peak = rgb.max(initial=0)
+    if rgb.min(initial=0) <= -0.5 or peak >= 1 << 16:
+        raise EaseError("rgb must lie between 0 and 1, 255 or 65535; scale it to one of these.")
+    if rgb.dtype.kind == "f":
+        return (
+            (rgb * (255 if peak < 2 else 1 if peak < 256 else 1 / 257))
+            .round()
+            .clip(0, 255)
+            .astype(np.uint8)
+        )
+    return (rgb >> 8 if peak > 255 else rgb).astype(np.uint8)
+
+
+def _rows(name: str, values: Any, count: int | None, widths: tuple[int, ...] = (3,)) -> np.ndarray:
+    array = np.asarray(values)
+    fits = array.ndim == 2 and array.shape[1] in widths and count in (None, len(array))
+    if not fits or array.dtype.kind not in "fiu":
+        wanted = f"[{'n' if count is None else count}, {' or '.join(map(str, widths))}]"
+        raise EaseError(
+            f"{name} is {array.dtype} {list(array.shape)}; it must be numbers {wanted}."
+        )
+    return array
+
+
 @dataclass(frozen=True)
 class PointCloud:
-    """Points in metres with Z up, in the order of their file."""
+    """Points in the order of their file. Inside the library they are in metres with Z up."""
 
     xyz: np.ndarray  # float32 [points, 3], measured from `origin`
     rgb: np.ndarray | None = None  # uint8 [points, 3]
@@ -32,12 +65,35 @@ class PointCloud:
     ground: np.ndarray | None = None  # bool [points]: where the file says that the ground is
     grid_origin: np.ndarray | None = None  # [3]: where voxels start, if not at the lowest corner
 
+    # Whether units and up axis are settled. `replace` resets it, since it may change them.
+    is_upright: bool = field(default=False, init=False, repr=False, compare=False)
+
+    def __post_init__(self) -> None:
+        """Takes arrays as other libraries give them."""
+        store = partial(object.__setattr__, self)
+        store("xyz", _rows("xyz", self.xyz, None))
+        if self.rgb is not None:
+            store("rgb", _as_rgb(_rows("rgb", self.rgb, len(self), (3, 4))))
+        if self.normals is not None:
+            store("normals", _rows("normals", self.normals, len(self)).astype("f4", copy=False))
+        if self.faces is not None:
+            faces = _rows("faces", self.faces, None)
+            if len(faces) and not 0 <= faces.min() <= faces.max() < len(self):
+                raise EaseError(f"faces must hold row numbers of xyz, from 0 to {len(self) - 1}.")
+            store("faces", faces.astype(np.int32, copy=False))
+
+    def marked_upright(self) -> Self:
+        """The same points, known to be in metres with Z up."""
+        marked = replace(self)
+        object.__setattr__(marked, "is_upright", True)
+        return marked
+
     def __len__(self) -> int:
         return len(self.xyz)
 
     def take(self, rows: np.ndarray) -> Self:
         """The points with these row numbers, without faces."""
-        return replace(
+        taken = replace(
             self,
             xyz=self.xyz.take(rows, axis=0),
             rgb=_take(self.rgb, rows),
@@ -46,6 +102,7 @@ class PointCloud:
             early_echo=_take(self.early_echo, rows),
             ground=_take(self.ground, rows),
         )
+        return taken.marked_upright() if self.is_upright else taken
 
     def transformed(self, matrix: np.ndarray) -> Self:
         """Points and normals, as row vectors, times `matrix`."""

@@ -147,7 +147,7 @@ def predict_scene(
             f"{name} has over {budget:,} voxels, so it is tiled and only its confident objects "
             "count; a model with a larger inference.tile_voxels takes it whole."
         )
-        found = Segmenter(model).predict(cloud).as_instances()
+        found = Segmenter(model).predict(cloud.marked_upright()).as_instances()
     else:
         found = find_instances(model, cloud, scene.superpoint, watch)
 

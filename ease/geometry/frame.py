@@ -1,27 +1,60 @@
 """The way between a file's own coordinates and metres with Z up."""
 
+import math
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 
+from ease.core.errors import EaseError
+
 UNITS = {"m": 1.0, "cm": 0.01, "mm": 0.001, "ft": 0.3048, "us-ft": 1200 / 3937}
 
-# The rotation that brings each axis up. None of them mirrors.
-TURNS = {
-    "x": np.array([[0.0, 1, 0], [0, 0, 1], [1, 0, 0]]),
-    "y": np.array([[1.0, 0, 0], [0, 0, -1], [0, 1, 0]]),
-    "z": np.eye(3),
-    "-x": np.array([[0.0, 1, 0], [0, 0, -1], [-1, 0, 0]]),
-    "-y": np.array([[1.0, 0, 0], [0, 0, 1], [0, -1, 0]]),
-    "-z": np.array([[1.0, 0, 0], [0, -1, 0], [0, 0, -1]]),
+AXES = {
+    sign + name: np.eye(3)[axis] * (-1 if sign else 1) + 0.0
+    for sign in ("", "-")
+    for axis, name in enumerate("xyz")
 }
+
+
+def turn_to(up: np.ndarray) -> np.ndarray:
+    """The rotation that makes this unit vector Z. X stays over the old X, or Y if up is near X."""
+    x = AXES["y" if np.abs(up).argmax() == 0 else "x"]
+    x = x - (x @ up) * up
+    x /= np.linalg.norm(x)
+    y = up[[1, 2, 0]] * x[[2, 0, 1]] - up[[2, 0, 1]] * x[[1, 2, 0]]  # np.cross is slow
+    return np.array([x, y, up]) + 0.0
+
+
+TURNS = {name: turn_to(axis) for name, axis in AXES.items()}
+
+
+def parse_up(up: str) -> np.ndarray:
+    """The unit vector for an axis such as `-y`, or for three numbers such as `0,0.7,0.7`."""
+    if up in AXES:
+        return AXES[up]
+    with suppress(ValueError):
+        vector = np.array(up.split(","), float)
+        if len(vector) == 3 and 0 < (length := math.hypot(*vector)) < math.inf:
+            return vector / length
+    raise EaseError(
+        f"--up must be auto, one of {', '.join(AXES)} or a vector such as 0,0.7,0.7, not {up!r}."
+    )
+
+
+def spell_up(vector: np.ndarray) -> str:
+    """What `parse_up` reads as this unit vector, to within 0.01 degrees."""
+    rounded = vector.round(4) + 0.0
+    names = (name for name, axis in AXES.items() if np.array_equal(axis, rounded))
+    return next(names, ",".join(f"{value:g}" for value in rounded))
 
 
 @dataclass(frozen=True)
 class Frame:
     matrix: np.ndarray  # [3, 3]: from a step in the file to a step in metres
     anchor: np.ndarray  # the place in the file that becomes zero
-    up: str  # the file's axis that points up
+    up: str  # in the file: an axis, or a vector as `parse_up` reads it
+    units: str | None = None  # of all three axes; None if a CRS or degrees gave the scale
 
     @property
     def origin(self) -> np.ndarray:

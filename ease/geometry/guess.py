@@ -1,80 +1,48 @@
-"""What a cloud's shape says about things its file does not state: up axis, units and setting."""
-
-from dataclasses import dataclass
+"""What a cloud's shape says about things its file does not state: its units and its setting."""
 
 import numpy as np
 
 from ease.geometry.cells import group_by_cell
-from ease.geometry.patches import Patches, find_patches
+from ease.geometry.frame import AXES
+from ease.geometry.gravity import is_close_up
+from ease.geometry.patches import Patches, patches_in_cells
+from ease.geometry.stance import LANDSCAPE, LEAST_POINTS, NEITHER, ROOM, Shape, judge
 from ease.geometry.summary import CloudSummary
 
-LEAST_POINTS = 500  # fewer say nothing
-SHAPE_POINTS = 25_000
-FLOOR_SHARE = 0.035  # of all patches, level and at the very bottom
-LOWEST_CEILING = 2.1  # metres
-ROOM_SPAN, ROOM_HEIGHT = 15, 6  # metres
-AIRBORNE_DENSITY = 120  # points per square metre, at most
+# In metres.
+LOWEST_CEILING = 2.1
+ROOM_SPAN, ROOM_HEIGHT = 15, 6
+_TALL_ROOM = 4.5
+_SMALLEST_LANDSCAPE = 6
+_COARSEST_STEP, _WIDEST_SPOILT = 0.04, 25  # of rounded coordinates, and of a cloud that they spoil
 
+# In points per square metre.
+AIRBORNE_DENSITY = 120  # at most
+_LEAST_DENSITY = 0.05
 
-@dataclass(frozen=True)
-class _Stance:
-    """How a cloud looks with one axis up. Shares are of all patches."""
-
-    floor: float
-    ceiling: float
-    level: float
-    upright: float
-    score: float
-
-    @classmethod
-    def of(cls, patches: Patches, summary: CloudSummary, axis: int) -> "_Stance":
-        size = summary.size.clip(1e-3 * summary.size.max())
-        height = (patches.centres[:, axis] - summary.low[axis]) / size[axis]
-        tilt = np.abs(patches.normals[:, axis])
-        level = tilt > 0.95
-        bands = np.searchsorted([0.1, 0.45, 0.9], height[level])
-        floor, low, high, ceiling = np.bincount(bands, minlength=4) / len(patches)
-        upright = np.mean(patches.normals.any(axis=1) & (tilt < 0.15))
-        between = height[(height > 0.1) & (height < 0.9)]
-        settled = 0.5 - between.mean() if len(between) else 0
-        tallness = np.log(size[axis] / size.prod() ** (1 / 3))
-        # The weights are a logistic fit to simulated rooms, upright against lying on a wall.
-        score = 3.7 * floor - 1.2 * low - 6.9 * high - 4.4 * ceiling
-        score += 15.4 * upright + 6.7 * settled - 12.3 * tallness
-        return cls(floor, ceiling, level.mean(), float(upright), score)
-
-    @property
-    def has_floor(self) -> bool:
-        return self.floor > FLOOR_SHARE
-
-
-def guess_up(summary: CloudSummary) -> str:
-    """Y if there is clearly a floor or a landscape across it, and otherwise Z."""
-    if len(summary.points) < LEAST_POINTS or not 0 < np.median(summary.size) < 1e12:
-        return "z"
-    points = summary.bulk[:: max(1, len(summary.bulk) // SHAPE_POINTS)]
-    coarsening = max(1, (SHAPE_POINTS / 3 / len(points)) ** 0.5)
-    patches = find_patches(
-        points, coarsening * max(np.median(summary.size) / 20, summary.size.max() / 100)
-    )
-    if not len(patches):
-        return "z"
-    y, z = (_Stance.of(patches, summary, axis) for axis in (1, 2))
-    width, height, depth = summary.size
-    if height < 0.4 * min(width, depth) and y.level > max(0.1, 3 * z.level) and not z.has_floor:
-        return "y"
-    # Both ends of Y are closed in a room with a ceiling, but also in a narrow corridor along X.
-    closed = y.ceiling > y.floor / 2 and z.has_floor
-    if not y.has_floor or (closed and height < LOWEST_CEILING):
-        return "z"
-    needed = 3 if closed else 0.5 if z.has_floor else -1
-    return "y" if y.score - z.score > needed else "z"
+_OVERSIZED = 2  # times the usual size; feet give 3.3
+_LIKELY, _CLEARLY = 0.8, 0.9  # probabilities of a kind
+_FEWEST_TO_REFUSE = 100  # fewer points simply hold no objects
 
 
 def looks_like_degrees(summary: CloudSummary) -> bool:
     across = summary.size[:2].max()
     in_range = abs(summary.low[0]) <= 180 and abs(summary.low[1]) < 90
     return bool(in_range and 0 < across < 0.2 and summary.size[2] > max(1, 200 * across))
+
+
+def lost_precision(summary: CloudSummary, matrix: np.ndarray) -> float:
+    """The metres to which float32 has rounded a small cloud far from zero, or 0 if it does no harm.
+
+    `summary` is in the file's own coordinates, which `matrix` turns into metres.
+    """
+    if len(summary.bulk) < LEAST_POINTS:
+        return 0
+    metres = np.linalg.norm(matrix, axis=0)
+    with np.errstate(over="ignore", invalid="ignore"):
+        step = (np.spacing(np.abs(summary.low).astype(np.float32)) * metres).max()
+        spoilt = step > _COARSEST_STEP and (summary.size * metres).max() < _WIDEST_SPOILT
+        return float(step) if spoilt and (summary.bulk.astype("f4") == summary.bulk).all() else 0
 
 
 def _columns(summary: CloudSummary) -> tuple[float, float, np.ndarray]:
@@ -93,8 +61,14 @@ def _relief(points: np.ndarray, side: float) -> tuple[np.ndarray, np.ndarray]:
 
 
 def looks_smaller_than_metres(summary: CloudSummary) -> bool:
-    """Whether an upright cloud would be absurd in metres, as one in mm or cm is."""
-    if summary.count < LEAST_POINTS or summary.size[2] < 80 or summary.size.max() > 1e8:
+    """Whether an upright cloud would be absurd in metres, as one in mm, cm or feet may be."""
+    if summary.count < LEAST_POINTS or summary.size.max() > 1e8:
+        return False
+    return _is_towering(summary) or _is_oversized_room(summary)
+
+
+def _is_towering(summary: CloudSummary) -> bool:
+    if summary.size[2] < 80:
         return False
     side, density, relief = _columns(summary)
     towering = np.mean(relief > max(80, 3 * side)) > 0.1
@@ -102,19 +76,42 @@ def looks_smaller_than_metres(summary: CloudSummary) -> bool:
     return bool(towering or bulky_but_thin or (density < 0.01 and summary.count > 10_000))
 
 
-def guess_setting(summary: CloudSummary) -> tuple[str, str]:
-    """Whether an upright cloud in metres is `indoor` or `aerial`, and why."""
+def _is_oversized_room(summary: CloudSummary) -> bool:
+    if summary.size[2] < _TALL_ROOM or (shape := Shape.of(summary)) is None:
+        return False
+    stance = judge(shape, AXES["z"])
+    oversized = stance.kinds[ROOM] > _LIKELY and shape.radius > _OVERSIZED * stance.usual_radius
+    return bool(oversized and not _has_storeys(summary))
+
+
+def _has_storeys(summary: CloudSummary) -> bool:
+    """Whether a slab about halfway up is nearly as wide as the widest."""
+    cell = summary.size.max() / 40
+    heights = _level_centres(patches_in_cells(summary.bulk, cell))[:, 2] - summary.low[2]
+    alike = np.searchsorted(ordered := np.sort(heights), ordered + cell) - np.arange(len(heights))
+    halfway = np.abs(ordered / summary.size[2] - 0.58) < 0.2
+    return bool(alike[halfway].max(initial=0) > 0.6 * alike.max(initial=0))
+
+
+def guess_setting(summary: CloudSummary) -> tuple[str | None, str]:
+    """Whether an upright cloud in metres is `indoor`, `aerial` or neither, and why."""
     width, depth, height = summary.size
     size = f"it measures {width:,.1f} x {depth:,.1f} x {height:,.1f} m"
-    if max(width, depth) <= ROOM_SPAN and height <= ROOM_HEIGHT:
+    shape = Shape.of(summary)
+    kinds = np.zeros(3) if shape is None else judge(shape, AXES["z"]).kinds
+    if summary.count >= _FEWEST_TO_REFUSE and (oddity := _oddity(summary, kinds[NEITHER])):
+        return None, f"{size} and {oddity}"
+    if kinds[LANDSCAPE] > _CLEARLY and summary.size.max() > _SMALLEST_LANDSCAPE:
+        outdoors = height > ROOM_HEIGHT or max(width, depth) > ROOM_SPAN or kinds[ROOM] < 0.01
+    else:
+        outdoors = False
+    if max(width, depth) <= ROOM_SPAN and height <= ROOM_HEIGHT and not outdoors:
         return "indoor", f"{size}, the size of a room"
     _, density, _ = _columns(summary)
     if density < AIRBORNE_DENSITY:
         return "aerial", f"{size} with {density:.3g} points per square metre"
-    patches = find_patches(
-        summary.bulk, max(0.4, 3 * np.sqrt(summary.count / len(summary.points) / density))
-    )
-    if len(patches) and _Stance.of(patches, summary, 2).upright > 0.2:
+    cell = max(0.4, 3 * np.sqrt(summary.count / len(summary.points) / density))
+    if not outdoors and _walled_share(patches := patches_in_cells(summary.bulk, cell)) > 0.2:
         if height <= ROOM_HEIGHT:
             return "indoor", f"{size} and is dense, low and walled, like a floor of rooms"
         if _covered_share(patches) > 0.5:
@@ -122,9 +119,30 @@ def guess_setting(summary: CloudSummary) -> tuple[str, str]:
     return "aerial", f"{size} and is not made of rooms"
 
 
+def _oddity(summary: CloudSummary, neither: float) -> str | None:
+    """What sets a cloud apart from all that the embedded models were trained on."""
+    if is_close_up(summary):
+        return "is smaller than a room, like one object or a table top"
+    _, width, length = np.linalg.eigvalsh(np.cov(summary.bulk.T))
+    if width < 1e-6 * length or width < 0.03**2:
+        return "is a line"
+    if (density := _columns(summary)[1]) < _LEAST_DENSITY:
+        return f"has only {density:.2g} points per square metre"
+    return "has no floor or ground, like one object or noise" if neither > _CLEARLY else None
+
+
+def _walled_share(patches: Patches) -> float:
+    upright = (patches.flatness > 0) & (np.abs(patches.normals[:, 2]) < 0.15)
+    return upright.sum() / max(len(patches), 1)
+
+
+def _level_centres(patches: Patches) -> np.ndarray:
+    return patches.centres[(patches.flatness > 0) & (np.abs(patches.normals[:, 2]) > 0.95)]
+
+
 def _covered_share(patches: Patches) -> float:
     """The share of level patches with another a storey above or below. Outdoors, few have one."""
-    level = patches.centres[np.abs(patches.normals[:, 2]) > 0.95]
+    level = _level_centres(patches)
     if not len(level):
         return 0
     relief, counts = _relief(level, 1.0)

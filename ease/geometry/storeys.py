@@ -5,28 +5,49 @@ import numpy as np
 from ease.geometry.voxels import voxelise
 
 _CELL = 0.1  # metres
-_SLAB_COVER = 0.3  # of the footprint, in one layer of cells
+_SLAB_COVER = 0.3  # of the footprint of what stands on it, in one layer of cells
+_LEAST_SLAB = 150  # cells
 _CLEARANCE = 5  # layers over a floor, below any table
+_ROOM_LAYERS = 20  # over a floor, below any ceiling
 _LEAST_ABOVE = 500  # cells well above a slab; with fewer it is only a ceiling
 
 
 def storey_of_points(xyz: np.ndarray, least_height: float) -> np.ndarray:
-    """Each point's storey from 0. A new one starts at each wide, level slab with rooms above it."""
+    """Each point's storey from 0. A new one starts at each level slab with rooms above it."""
     z = xyz[:, 2] - xyz[:, 2].min()
     if z.max() < least_height + 1:
         return np.zeros(len(z), np.int64)
-    x, y, layer = voxelise(xyz, _CELL).coords.astype(np.int64).T
-    counts = np.bincount(layer)
+    cells = voxelise(xyz, _CELL).coords.astype(np.int64)
+    counts = np.bincount(cells[:, 2])
     walls = np.median(counts[counts > 0])  # what a layer holds when it has no slab
-    cover = counts + np.append(counts[1:], 0) - 2 * walls  # a slab may straddle two layers
-    slabs = np.flatnonzero(cover > _SLAB_COVER * len(np.unique(x << 32 | y)))
-    floors = list(slabs[:1])
-    for slab in slabs:
-        # Walls rise from a floor. Over a ceiling there is a void, or the floor above.
-        above = counts[slab + 2 : slab + _CLEARANCE + 1]
-        has_walls = len(above) > 0 and above.min() > 0.7 * walls
-        is_top = not ((slabs > slab) & (slabs <= slab + _CLEARANCE)).any()
-        carries_rooms = counts[slab + _CLEARANCE :].sum() >= _LEAST_ABOVE
-        if has_walls and is_top and carries_rooms and (slab - floors[-1]) * _CELL >= least_height:
-            floors.append(slab)
+    cover = _in_pairs(counts) - 2 * walls
+    floors = list(np.flatnonzero(cover > _SLAB_COVER * _footprint(cells))[:1])
+    for layer in np.flatnonzero(_in_pairs(counts) > _LEAST_SLAB) if floors else ():
+        if (layer - floors[-1]) * _CELL >= least_height and _is_floor(cells, int(layer)):
+            floors.append(layer)
     return np.searchsorted((np.array(floors[1:]) - 1) * _CELL, z)
+
+
+def _in_pairs(counts: np.ndarray) -> np.ndarray:
+    """Each layer with the next, since a slab may straddle two."""
+    return counts + np.append(counts[1:], 0)
+
+
+def _footprint(cells: np.ndarray) -> int:
+    return len(np.unique(cells[:, 0] << 32 | cells[:, 1]))
+
+
+def _is_floor(cells: np.ndarray, layer: int) -> bool:
+    """Judged only where there is something above, since an upper storey may be far smaller."""
+    cells = cells[(cells[:, 2] >= layer) & (cells[:, 2] < layer + _ROOM_LAYERS)]
+    rooms = cells[cells[:, 2] >= layer + _CLEARANCE, :2]
+    if len(rooms) < _LEAST_ABOVE:
+        return False
+    low, high = np.percentile(rooms, [1, 99], axis=0)
+    cells = cells[((cells[:, :2] >= low - 1) & (cells[:, :2] <= high + 1)).all(axis=1)]
+    counts = np.bincount(cells[:, 2] - layer, minlength=_ROOM_LAYERS)
+    walls = np.median(counts[2:][counts[2:] > 0])
+    is_slab = _in_pairs(counts) - 2 * walls > max(_LEAST_SLAB, _SLAB_COVER * _footprint(cells))
+    # Walls rise from a floor. Over a ceiling there is a void, or the floor above.
+    has_walls = counts[2 : _CLEARANCE + 1].min() > 0.7 * walls
+    return bool(is_slab[0] and has_walls and not is_slab[1 : _CLEARANCE + 1].any())

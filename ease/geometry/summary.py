@@ -7,6 +7,7 @@ import numpy as np
 
 SAMPLE_POINTS = 100_000
 FAR = 100  # times the size of the cloud's middle
+LEAST_PILE = 10  # points in one place
 EXTREME_POINTS = 64  # kept from each end of each axis
 # Keeps coordinates that were rounded to millimetres off the voxels' borders, where the last
 # binary digit would decide their side.
@@ -23,10 +24,10 @@ class CloudSummary:
     def _middle(self) -> np.ndarray:
         if not len(self.points):
             return np.zeros((2, 3))
-        # Some scanners write every missed return at zero, which can be far more than 1%.
-        low, high = _quantiles(self.points, 0.2)
-        near = _inside(self.points, low, high, FAR * (high - low).max())
-        return _quantiles(near if (high > low).any() and len(near) else self.points, 0.01)
+        points = _without_piles(self.points)
+        low, high = _quantiles(points, 0.2)
+        near = _inside(points, low, high, FAR * (high - low).max())
+        return _quantiles(near if (high > low).any() and len(near) else points, 0.01)
 
     @property
     def low(self) -> np.ndarray:
@@ -49,8 +50,13 @@ class CloudSummary:
     @property
     def anchor(self) -> np.ndarray:
         """The cloud's lowest corner, which moves with the cloud and ignores distant strays."""
-        near = _inside(self.extremes, self.low, self.high, self.size.max())
-        return np.vstack([near, self.low]).min(axis=0) - ANCHOR_MARGIN
+        known = np.vstack([self.extremes, self.points])  # once turned, others may be outermost
+        near = np.vstack([known.compress(self.is_near(known), axis=0), self.low])
+        return np.array([values.min() for values in near.T]) - ANCHOR_MARGIN
+
+    def is_near(self, points: np.ndarray) -> np.ndarray:
+        """Per point: it is no further from the cloud's middle than that is long."""
+        return _in_box(points, self.low, self.high, self.size.max())
 
     def transformed(self, matrix: np.ndarray) -> "CloudSummary":
         if np.array_equal(matrix, np.eye(3)):
@@ -59,14 +65,28 @@ class CloudSummary:
             return CloudSummary(self.points @ matrix.T, self.extremes @ matrix.T, self.count)
 
 
+def _without_piles(points: np.ndarray) -> np.ndarray:
+    """Some scanners write every missed return at one place, mostly zero, which is no surface."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        keys = points[:, 0] + np.e * points[:, 1] + np.pi * points[:, 2]
+    ordered, pile = np.sort(keys), max(LEAST_PILE, len(keys) // 200)
+    piled = np.unique(ordered[pile:][ordered[pile:] == ordered[:-pile]])
+    rest = points[~np.isin(keys, piled)] if len(piled) else points
+    return rest if len(rest) > pile else points
+
+
 def _quantiles(points: np.ndarray, share: float) -> np.ndarray:
     ordered, skipped = np.sort(np.ascontiguousarray(points.T)), int(share * len(points))
     return ordered[:, [skipped, ~skipped]].T
 
 
-def _inside(points: np.ndarray, low: np.ndarray, high: np.ndarray, margin: float) -> np.ndarray:
+def _in_box(points: np.ndarray, low: np.ndarray, high: np.ndarray, margin: float) -> np.ndarray:
     x, y, z = ((points >= low - margin) & (points <= high + margin)).T
-    return points.compress(x & y & z, axis=0)
+    return x & y & z
+
+
+def _inside(points: np.ndarray, low: np.ndarray, high: np.ndarray, margin: float) -> np.ndarray:
+    return points.compress(_in_box(points, low, high, margin), axis=0)
 
 
 class CloudSummariser:

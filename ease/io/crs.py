@@ -12,6 +12,7 @@ MODEL_TYPE, GEOGRAPHIC_CRS, PROJECTED_CRS, LINEAR_UNIT = 1024, 2048, 3072, 3076
 VERTICAL_CRS, VERTICAL_UNIT = 4096, 4099
 PROJECTED_MODEL, GEOGRAPHIC_MODEL = 1, 2
 LONGEST_SURVEY_DEGREES = 5
+EARTH_RADIUS, OFF_THE_SURFACE = 6_368_000, 30_000  # metres; the poles are 11 km lower
 
 
 def parse_wkt(text: str) -> CRS | None:
@@ -99,7 +100,8 @@ def metres_matrix(crs: CRS, low: np.ndarray, high: np.ndarray) -> np.ndarray | N
     centre = (low + high) / 2
     across = crs.axis_info[0].unit_conversion_factor
     if crs.is_geocentric:
-        return _local_horizon(crs, centre) * across
+        on_earth = abs(np.linalg.norm(centre) * across - EARTH_RADIUS) < OFF_THE_SURFACE
+        return _local_horizon(crs, centre) * across if on_earth else None
     if crs.is_geographic:
         longitude, latitude = np.degrees(np.abs(centre[:2]) * across)
         span = np.degrees((high - low)[:2].max() * across)

@@ -1,6 +1,8 @@
 """Opening a file of any format, and reading it as metres with Z up."""
 
 from codecs import BOM_UTF8
+from dataclasses import replace
+from os import PathLike
 from pathlib import Path
 
 import numpy as np
@@ -8,17 +10,11 @@ import numpy as np
 from ease.core.errors import EaseError
 from ease.core.progress import SILENT, Progress
 from ease.core.types import PointCloud
-from ease.geometry.frame import TURNS, UNITS, Frame
-from ease.geometry.guess import guess_up, looks_like_degrees, looks_smaller_than_metres
-from ease.geometry.summary import CloudSummary
+from ease.geometry.frame import Frame
+from ease.geometry.summary import SAMPLE_POINTS, CloudSummary, summarise_cloud
+from ease.io.placement import Placement, UnknownUnitsError, UnknownUpError, place, with_faces
 from ease.io.ply import PlyFile
 from ease.io.source import MAX_POINTS, Chunk, CloudFile, naming
-
-MAX_SPAN_METRES = 1e12  # beyond this, the numbers cannot be coordinates
-
-
-class _UnknownUnitsError(EaseError):
-    pass
 
 
 def open_cloud(path: str | Path) -> CloudFile:
@@ -49,70 +45,33 @@ def open_cloud(path: str | Path) -> CloudFile:
     return source
 
 
-def _stated_scale(
-    source: CloudFile, summary: CloudSummary, progress: Progress
-) -> np.ndarray | None:
-    """The matrix to metres according to the file itself, if it has a believable CRS."""
-    crs = source.stated_crs
-    if crs is None and not looks_like_degrees(summary):
-        return None
-    from ease.io.crs import CRS, metres_matrix
-
-    if crs is None:
-        progress.note(
-            f"{source.path.name}: read as longitude and latitude; --units overrides that."
-        )
-    matrix = metres_matrix(crs or CRS.from_epsg(4326), summary.low, summary.high)
-    if matrix is None:
-        progress.note(f"{source.path.name}: the coordinates do not fit the CRS, so it is ignored.")
-    return matrix
-
-
-def check_frame_options(up: str, units: str | None) -> None:
-    if up != "auto" and up not in TURNS:
-        raise EaseError(f"--up must be auto or one of {', '.join(TURNS)}, not {up!r}.")
-    if units is not None and units not in UNITS:
-        raise EaseError(f"--units must be one of {', '.join(UNITS)}, not {units!r}.")
-
-
-def up_for_model(up: str, upright: bool) -> str:
-    """A model that knows no up axis reads the file as it lies, with nothing guessed."""
-    return "z" if up == "auto" and not upright else up
+def place_file(
+    source: CloudFile,
+    up: str = "auto",
+    units: str | None = None,
+    progress: Progress = SILENT,
+    checked: bool = True,
+) -> Placement:
+    summary = source.statistics.summary
+    if source.count < SAMPLE_POINTS and (faces := source.faces()) is not None and len(faces):
+        xyz = np.concatenate([chunk.xyz for chunk in source.chunks(geometry_only=True)])
+        summary = with_faces(summary, xyz, faces)
+    return place(str(source.path), summary, up, units, source.stated_crs, progress, checked)
 
 
 def find_frame(
     source: CloudFile, up: str = "auto", units: str | None = None, progress: Progress = SILENT
 ) -> Frame:
     """How the file's coordinates map to metres with Z up. The options override the file."""
-    check_frame_options(up, units)
-    summary = source.statistics.summary
-    stated = None if units else _stated_scale(source, summary, progress)
-    if up == "auto":
-        up = guess_up(summary) if stated is None and source.crs is None else "z"
-        if up != "z":
-            progress.note(f"{source.path.name}: {up} seems to point up; --up overrides that.")
-    matrix = TURNS[up] @ (UNITS[units or "m"] * np.eye(3) if stated is None else stated)
-    in_metres = summary.transformed(matrix)
-    if not in_metres.size.max() <= MAX_SPAN_METRES:
-        raise EaseError(
-            f"{source.path} spans {in_metres.size.max():.3g} m, so its coordinates or its "
-            "scale are damaged; export it again."
-        )
-    unknown = units is None and stated is None and source.stated_crs is None
-    if unknown and looks_smaller_than_metres(in_metres):
-        size = " x ".join(f"{length:,.0f}" for length in in_metres.size)
-        raise _UnknownUnitsError(
-            f"{source.path} has no CRS and measures {size}, which suggests it is not in metres; "
-            "give --units mm or --units cm (or --units m if it is)."
-        )
-    return Frame(matrix, np.linalg.solve(matrix, in_metres.anchor), up)
+    return place_file(source, up, units, progress).frame
 
 
 def recorded_frame(source: CloudFile) -> Frame:
     """The frame in which `predict` or `edges` saw a file that it wrote."""
-    try:
-        return find_frame(source, source.stamp.up, source.stamp.units)
-    except _UnknownUnitsError as error:
+    up, units = source.stamp.up, source.stamp.units
+    try:  # only edges that came from labels leave anything open
+        return place_file(source, up, units, checked=up == "auto").frame
+    except (UnknownUnitsError, UnknownUpError) as error:
         raise EaseError(f"{error} That option goes to `ease predict` or `ease edges`.") from None
 
 
@@ -135,9 +94,8 @@ def chunk_in_frame(chunk: Chunk, frame: Frame, with_normals: bool) -> PointCloud
     )
 
 
-def cloud_in_frame(source: CloudFile, frame: Frame, with_mesh: bool = True) -> PointCloud:
-    """`with_mesh` also reads normals and faces, where the file has them."""
-    parts = [chunk_in_frame(c, frame, with_mesh) for c in source.chunks(geometry_only=True)]
+def cloud_in_frame(source: CloudFile, frame: Frame, with_normals: bool = True) -> PointCloud:
+    parts = [chunk_in_frame(c, frame, with_normals) for c in source.chunks(geometry_only=True)]
     xyz = np.concatenate([p.xyz for p in parts] or [np.empty((0, 3), np.float32)])
 
     def joined(field: str) -> np.ndarray | None:
@@ -149,7 +107,7 @@ def cloud_in_frame(source: CloudFile, frame: Frame, with_mesh: bool = True) -> P
         np.ascontiguousarray(xyz),
         joined("rgb"),
         normals if normals is not None and normals.any() else None,  # splats store zeros
-        source.faces() if with_mesh else None,
+        source.faces(),
         frame.origin,
         joined("early_echo"),
         joined("ground"),
@@ -161,4 +119,25 @@ def read_cloud(
 ) -> PointCloud:
     """Every row of a PLY, LAS or LAZ file, in order, as metres with Z up. NaN rows stay NaN."""
     source = path if isinstance(path, CloudFile) else open_cloud(path)
-    return cloud_in_frame(source, find_frame(source, up, units))
+    return cloud_in_frame(source, find_frame(source, up, units)).marked_upright()
+
+
+def place_any(
+    given: PointCloud | np.ndarray | str | PathLike[str], up: str, units: str | None
+) -> tuple[PointCloud, CloudSummary]:
+    """A file, a cloud or an array of positions as anchored metres with Z up, and its summary."""
+    if isinstance(given, str | PathLike):
+        source = open_cloud(Path(given))
+        placement = place_file(source, up, units)
+        return cloud_in_frame(source, placement.frame), placement.summary
+    cloud = given if isinstance(given, PointCloud) else PointCloud(given)
+    xyz = cloud.xyz.astype(np.float64)
+    summary = with_faces(summarise_cloud(xyz), xyz, cloud.faces)
+    if cloud.is_upright:
+        up, units = "z" if up == "auto" else up, units or "m"
+    placement = place("The cloud", summary, up, units)
+    frame = placement.frame
+    with np.errstate(over="ignore"):
+        metres = frame.to_metres(xyz).astype(np.float32, order="C")
+    normals = None if cloud.normals is None else frame.turn(cloud.normals)
+    return replace(cloud, xyz=metres, normals=normals), placement.summary

@@ -14,6 +14,8 @@ from ease.datasets.own import survey
 from ease.datasets.store import Dataset
 from ease.io import write_cloud
 from standins.raw_downloads import room
+from tests.io.clouds import room as furnished_room
+from tests.io.clouds import room_mesh
 
 NAMES = ["floor", "chair", "table", "cabinet", "wall"]
 
@@ -134,11 +136,27 @@ def test_numbering_that_restarts_in_each_class(prepare):
     assert scene.class_instances == (1, 1, 1)
 
 
-def test_a_tilted_scan_has_no_up_axis(prepare):
-    tilt = Rotation.from_rotvec([0.7, 0.3, 0])
-    write_rooms("a.ply", change=lambda c, *labels: (PointCloud(tilt.apply(c.xyz)), *labels))
+def test_a_tilted_room_is_stood_up_and_a_tilted_close_up_has_no_up_axis(prepare):
+    def write_tilted(scale):
+        xyz = Rotation.from_rotvec([0.7, 0.3, 0]).apply(furnished_room()) * scale
+        write_cloud(Path("scans/a.ply"), PointCloud(xyz), {"id": np.arange(len(xyz)) // 9000 - 1})
+
+    write_tilted(1)
+    dataset = prepare()
+    heights = dataset.load(dataset.info.scenes[0]).cloud.xyz[:, 2]
+    assert dataset.info.upright and np.ptp(heights) == pytest.approx(2.5, abs=0.05)
+    write_tilted(0.2)
     assert not prepare().info.upright
     assert prepare("--up", "z").info.upright
+
+
+def test_a_coarse_mesh_is_prepared_as_its_surfaces(prepare):
+    mesh, ids = room_mesh()
+    write_cloud(Path("scans/a.ply"), mesh, {"id": ids})
+    dataset = prepare()
+    scene = dataset.load(dataset.info.scenes[0])
+    assert dataset.info.upright and dataset.info.voxel_size < 0.1 and len(scene.cloud) > 20_000
+    assert np.array_equal(scene.instance >= 0, scene.cloud.rgb[:, 0] > 128)
 
 
 @pytest.mark.parametrize(

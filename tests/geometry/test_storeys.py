@@ -25,3 +25,10 @@ def test_a_storey_starts_at_its_floor_and_not_at_the_ceiling_below_or_a_table(vo
 
 def test_a_tall_hall_is_one_storey():
     assert not storey_of_points(room(0, 7), 2.1).any()
+
+
+def test_a_small_room_upstairs_is_a_storey():
+    hall = np.concatenate([room(0, 2.6) + step for step in (0 * X, 6 * X, 6 * Y)])
+    loft = room(2.9, 2.4) * [0.4, 0.4, 1]
+    expected = np.repeat([0, 1], [len(hall), len(loft)])
+    assert np.array_equal(storey_of_points(np.concatenate([hall, loft]), 2.1), expected)

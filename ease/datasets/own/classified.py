@@ -79,7 +79,7 @@ def _read(
     path: Path, name: str, thin: bool, field: str, up: str, units: str | None, note: Note
 ) -> Iterator[tuple[str, Scene]]:
     source = open_cloud(path)
-    cloud = cloud_in_frame(source, find_frame(source, up, units), with_mesh=False)
+    cloud = cloud_in_frame(source, find_frame(source, up, units), with_normals=False)
     rows = np.flatnonzero(among_the_rest(cloud.xyz))
     if thin:
         rows = rows[np.sort(group_by_cell(cloud.xyz[rows], _LEAST_SPACING).first_row)]

@@ -1,6 +1,6 @@
 """Reading ground truth from the fields of a user's file."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -8,6 +8,7 @@ from ease.core.errors import EaseError
 from ease.core.types import BACKGROUND, UNSCORED, Scene
 from ease.datasets.labels import renumbered
 from ease.geometry.frame import Frame
+from ease.geometry.meshes import faces_among
 from ease.geometry.strays import among_the_rest
 from ease.io import CloudFile
 from ease.io.reading import cloud_in_frame
@@ -35,11 +36,12 @@ class Labels:
 
 
 def read_labelled(source: CloudFile, fields: LabelFields, frame: Frame) -> tuple[Scene, Labels]:
-    """The points that have a position, without strays."""
-    cloud = cloud_in_frame(source, frame, with_mesh=False)
+    """The points that have a position, without strays, and any faces among them."""
+    cloud = cloud_in_frame(source, frame, with_normals=False)
     rows = np.flatnonzero(among_the_rest(cloud.xyz))
     labels = read_labels(source, fields, rows)
-    return Scene(cloud.take(rows), labels.instance, labels.label), labels
+    cloud = replace(cloud.take(rows), faces=faces_among(cloud.faces, rows, len(cloud)))
+    return Scene(cloud, labels.instance, labels.label), labels
 
 
 def finite_rows(xyz: np.ndarray) -> np.ndarray:

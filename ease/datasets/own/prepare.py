@@ -18,6 +18,7 @@ from ease.datasets.own.fields import LabelFields, read_labelled
 from ease.datasets.own.folder import SourceFile, find_class_names, find_files
 from ease.datasets.store import Dataset
 from ease.geometry.cells import group_by_cell
+from ease.geometry.meshes import filled_scene
 from ease.io import find_frame, open_cloud
 from ease.metrics.scoring import Scoring
 
@@ -49,7 +50,7 @@ def prepare_own(
     elif names is None:
         workers.progress.note("Classes are named by number; a classes.txt would give them names.")
     classes, kinds = _classes_and_kinds(files, surveys, names)
-    upright = up != "auto" or survey.is_upright(surveys)
+    upright = survey.is_upright(surveys)
     info = DatasetInfo(
         name=folder.name,
         classes=tuple(classes.values()),
@@ -62,7 +63,7 @@ def prepare_own(
     shared = (fields, up if upright else "z", units, tuple(classes), tuple(kinds))
     sources = []
     for path, name, split in files:
-        options = (*shared, info.voxel_size / _POINTS_ALONG_VOXEL if split == "train" else None)
+        options = (*shared, info.voxel_size, split == "train")
         sources.append(Source(name, split, partial(_read, path, *options), [path], options))
     return build_dataset(folder, info, sources, workers)
 
@@ -94,7 +95,8 @@ def _read(
     units: str | None,
     classes: tuple[int, ...],
     kinds: tuple[int, ...],
-    least_spacing: float | None,
+    voxel_size: float,
+    thin: bool,
     note: Note,
 ) -> Scene:
     source = open_cloud(path)
@@ -107,7 +109,9 @@ def _read(
         note(f"{path}: left out {lost} points that have no position.")
     if strays := placed - len(scene.cloud):
         note(f"{path}: left out {strays} stray point{'s' * (strays > 1)}, far from the rest.")
-    if least_spacing:
+    scene = filled_scene(scene, voxel_size)
+    if thin:
+        least_spacing = voxel_size / _POINTS_ALONG_VOXEL
         cells = group_by_cell(scene.cloud.xyz, least_spacing)
         if len(cells) < len(scene.cloud) / 2:
             scene = scene.take(np.sort(cells.first_row))

@@ -1,23 +1,23 @@
 """A first look at each file, and the dataset's settings that follow from it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import msgspec
 import numpy as np
 
 from ease.core.errors import EaseError
-from ease.core.types import BACKGROUND, Scene
+from ease.core.types import BACKGROUND, PointCloud
 from ease.datasets.own.fields import LabelFields, read_labelled
-from ease.geometry.neighbours import NEIGHBOURS
-from ease.geometry.normals import point_normals
-from ease.io import find_frame, open_cloud
+from ease.io import open_cloud
+from ease.io.placement import UnknownUpError
+from ease.io.reading import place_file
 
 _VOXELS_ACROSS_OBJECT = 16
 _ROUND_SIZES = np.outer(10.0 ** np.arange(-5, 3), [1, 1.5, 2, 2.5, 3, 4, 5, 7.5]).ravel()
 _PROBES = 2000
-_OUTDOOR_METRES = 12  # wider scans come from instruments that know which way is up
-_LEVEL_COSINE, _LEVEL_SHARE = np.cos(np.radians(10)), 0.1
+_UPRIGHT_SHARE = 0.7  # of the files
 
 
 class LabelSurvey(msgspec.Struct):
@@ -28,12 +28,16 @@ class LabelSurvey(msgspec.Struct):
     background_classes: list[int]
     sprawling_id: float | None  # an id that looks more like "no object" than like one
     spacing: float
-    level: bool
+    has_up: bool
 
 
 def survey(path: Path, fields: LabelFields, up: str, units: str | None) -> LabelSurvey:
     source = open_cloud(path)
-    scene, labels = read_labelled(source, fields, find_frame(source, up, units))
+    try:
+        placement = place_file(source, up, units)
+    except UnknownUpError:  # a fault only if the other files have an up axis
+        placement = replace(place_file(source, "z", units), has_up=False)
+    scene, labels = read_labelled(source, fields, placement.frame)
     count = len(labels.ids)
     if not len(scene.cloud):
         return LabelSurvey([], [], [], 0, [], None, 0, True)
@@ -58,30 +62,20 @@ def survey(path: Path, fields: LabelFields, up: str, units: str | None) -> Label
         int(labels.mixed.sum()),
         background.tolist(),
         sprawling,
-        *_spacing_and_level(scene),
+        _spacing(scene.cloud),
+        placement.has_up,
     )
 
 
-def _spacing_and_level(scene: Scene) -> tuple[float, bool]:
-    """The usual distance between points, and whether Z seems to be vertical."""
+def _spacing(cloud: PointCloud) -> float:
+    """The usual distance between points. A mesh's faces can be sampled as finely as needed."""
     from scipy.spatial import KDTree
 
-    xyz = scene.cloud.xyz
-    probes = xyz[np.random.default_rng(0).integers(len(xyz), size=_PROBES)]
-
-    def around(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        tree = KDTree(points, leafsize=64, balanced_tree=False, compact_nodes=False)
-        distances, rows = tree.query(probes, np.arange(min(NEIGHBOURS, len(points))) + 1)
-        return np.asarray(distances), np.asarray(rows, np.int32)
-
-    distances, _ = around(xyz)
-    spacing = float(np.median(distances[:, :2].max(axis=1)))
-    low, high = np.percentile(probes, [1, 99], axis=0)
-    if (high - low)[:2].min() > _OUTDOOR_METRES:
-        return spacing, True
-    sparse = xyz[np.random.default_rng(0).permutation(len(xyz))[: 5 * _PROBES]]  # to outreach noise
-    normals = point_normals(sparse, around(sparse)[1])
-    return spacing, bool(np.mean(np.abs(normals[:, 2]) > _LEVEL_COSINE) > _LEVEL_SHARE)
+    if len(cloud) < 2 or (cloud.faces is not None and len(cloud.faces)):
+        return 0
+    probes = cloud.xyz[np.random.default_rng(0).integers(len(cloud), size=_PROBES)]
+    tree = KDTree(cloud.xyz, leafsize=64, balanced_tree=False, compact_nodes=False)
+    return float(np.median(tree.query(probes, [2])[0]))
 
 
 def refuse_doubtful_labels(surveys: Sequence[LabelSurvey], fields: LabelFields) -> None:
@@ -121,4 +115,4 @@ def min_points(surveys: Sequence[LabelSurvey]) -> int:
 
 
 def is_upright(surveys: Sequence[LabelSurvey]) -> bool:
-    return np.mean([each.level for each in surveys]).item() >= 0.7
+    return np.mean([each.has_up for each in surveys]).item() >= _UPRIGHT_SHARE

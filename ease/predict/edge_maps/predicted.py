@@ -11,10 +11,11 @@ from ease.core.progress import SILENT, Progress
 from ease.core.types import PointCloud
 from ease.geometry.summary import summarise_cloud
 from ease.io import find_frame, open_cloud
-from ease.io.reading import cloud_in_frame, up_for_model
+from ease.io.placement import up_for_model
+from ease.io.reading import cloud_in_frame
 from ease.model.file import Model
 from ease.predict.edge_maps.output import is_picture, write_edge_field, write_picture
-from ease.predict.segmenter import window_model
+from ease.predict.segmenter import window_model, with_surfaces
 from ease.predict.tiling.in_memory import segment_cloud
 from ease.predict.window.run import find_edges
 
@@ -30,12 +31,13 @@ def write_predicted_edges(
     """Write a copy with each point's edge probability, or a picture of it, and return it."""
     picture, source = is_picture(out), open_cloud(path)
     up = up_for_model(up, model.settings.input.upright)
-    cloud = cloud_in_frame(source, find_frame(source, up, units, progress))
+    frame = find_frame(source, up, units, progress)
+    cloud = cloud_in_frame(source, frame)
     edge = tiled_edge_probability(model, cloud, progress)
     if picture:
         write_picture(out, path.name, cloud.xyz, {"Predicted edges": edge})
     else:
-        write_edge_field(source, out, np.arange(len(edge)), edge, up, units, progress)
+        write_edge_field(source, out, np.arange(len(edge)), edge, frame.up, frame.units, progress)
     return edge
 
 
@@ -47,5 +49,5 @@ def tiled_edge_probability(
         raise EaseError("This model has no edge head; use one trained with network.edge_head=true.")
     model = model.fitted_to(summarise_cloud(cloud.xyz))
     windows = replace(window_model(model), segment=partial(find_edges, model), min_voxels=2)
-    edge = segment_cloud(cloud, windows, progress).edge
-    return np.zeros(len(cloud), np.float32) if edge is None else edge
+    edge = segment_cloud(with_surfaces(cloud, windows), windows, progress).edge
+    return np.zeros(len(cloud), np.float32) if edge is None else edge[: len(cloud)]

@@ -15,7 +15,7 @@ from ease.core.devices import ALONE, Ranks, choose_device, process_group
 from ease.core.errors import EaseError
 from ease.core.progress import SILENT, Progress
 from ease.geometry.summary import CloudSummary
-from ease.io.reading import check_frame_options
+from ease.io.placement import check_frame_options
 from ease.predict.files.job import FileJob, Options
 from ease.predict.files.outputs import claim_results, pair_outputs
 from ease.predict.segmenter import Segmenter

@@ -3,28 +3,38 @@
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 
 import numpy as np
 from msgspec.structs import replace as restamp
 
+from ease.core.errors import EaseError
 from ease.core.files import atomic_path
 from ease.core.progress import Progress
 from ease.core.types import PointCloud, Segmentation
+from ease.geometry.alignment import Alignment
 from ease.geometry.frame import Frame
 from ease.geometry.guess import guess_setting
 from ease.geometry.summary import CloudSummary
-from ease.io import CloudFile, copy_writer, find_frame, open_cloud
-from ease.io.reading import chunk_in_frame, cloud_in_frame, positions_in_frame, up_for_model
+from ease.io import CloudFile, copy_writer, open_cloud
+from ease.io.placement import up_for_model
+from ease.io.reading import chunk_in_frame, cloud_in_frame, place_file, positions_in_frame
 from ease.io.table import SEGMENT_FIELDS, TableBuilder, table_path
 from ease.io.writing import check_suffix
 from ease.predict.files.classify import asprs_codes, check_classifiable
-from ease.predict.segmenter import Segmenter
-from ease.predict.tiling.in_memory import DIRECT_POINTS, check_reach, segment_directly
+from ease.predict.segmenter import Segmenter, alignment_for, model_view, on_vertices
+from ease.predict.tiling.in_memory import (
+    DIRECT_POINTS,
+    check_reach,
+    segment_cloud,
+    segment_directly,
+)
 from ease.predict.tiling.stitch import Stitched
 from ease.predict.tiling.window_model import WindowModel
 from ease.predict.window.ground import settle_points
+from ease.settings import Settings
 
 
 @dataclass(frozen=True)
@@ -45,6 +55,7 @@ class FileJob:
     frame: Frame
     summary: CloudSummary  # in metres with Z up
     model_name: str
+    settings: Settings
     model: WindowModel
     options: Options
     progress: Progress
@@ -64,43 +75,59 @@ class FileJob:
         if name is not None:
             up = up_for_model(up, load(name).model.settings.input.upright)
         with progress.task(f"Surveying {path.name}"):
-            frame = find_frame(source, up, options.units, progress)
-        summary = source.statistics.summary.transformed(frame.matrix)
+            placement = place_file(source, up, options.units, progress)
+        frame, summary = placement.frame, placement.summary
         if name is None:
             name, reason = guess_setting(summary)
+            if name is None:
+                raise EaseError(
+                    f"{path} suits neither embedded model: {reason}. Check --units, or give "
+                    "--model: one that you trained, or indoor or aerial to try anyway."
+                )
             progress.note(f"{path.name}: using the {name} model, because {reason}.")
         model = load(name).windows(summary)
         check_reach(summary, model, str(path))
         if options.classify:
             check_classifiable(model.class_names, name)
-        return cls(source, out, frame, summary, name, model, options, progress)
+        settings = load(name).model.settings
+        return cls(source, out, frame, summary, name, settings, model, options, progress)
 
     def run_directly(self) -> np.ndarray | None:
-        """Segment and write a file that needs no tiles. Returns its objects' classes."""
+        """Segment and write a file that needs no tiles, or a mesh. Returns its objects' classes."""
         if self.source.count > DIRECT_POINTS:
             return None
         with self.progress.task(f"Segmenting {self.source.path.name}"):
-            cloud = cloud_in_frame(self.source, self.frame, self.model.uses_mesh)
-            found = segment_directly(cloud, self.model)
-        if found is None:
-            return None
+            cloud = cloud_in_frame(self.source, self.frame, with_normals=self.model.uses_mesh)
+            seen = model_view(cloud, self.settings, self.model)
+            segment = segment_cloud if len(seen) > len(cloud) else segment_directly
+            if (result := segment(seen, self.model)) is None:
+                return None
+        found = on_vertices(result, len(cloud))
         self._write(lambda start, xyz: found.take(slice(start, start + len(xyz))))
         return found.classes
+
+    @cached_property
+    def _alignment(self) -> Alignment | None:
+        """Of a file that is streamed."""
+        sample = self.frame.to_metres(self.source.statistics.summary.points)
+        return alignment_for(self.settings, sample.astype(np.float32))
 
     def pieces(self) -> Iterator[PointCloud]:
         with self.progress.task(f"Reading {self.source.path.name}", self.source.count) as task:
             for chunk in self.source.chunks(geometry_only=True):
-                yield chunk_in_frame(chunk, self.frame, self.model.uses_mesh)
+                piece = chunk_in_frame(chunk, self.frame, self.model.uses_mesh)
+                yield piece if self._alignment is None else self._alignment.apply(piece)
                 task.advance(len(chunk))
 
     def write_stitched(self, stitched: Stitched) -> np.ndarray:
-        self._write(lambda _, xyz: stitched.label(xyz))
+        aligned = self._alignment
+        self._write(lambda _, xyz: stitched.label(aligned.positions(xyz) if aligned else xyz))
         return stitched.classes
 
     def _write(self, label: Callable[[int, np.ndarray], Segmentation]) -> None:
         """`label` gives the result for a chunk's first row number and positions."""
         source, names, progress = self.source, self.model.class_names, self.progress
-        stamp = restamp(source.stamp, classes=names, up=self.frame.up, units=self.options.units)
+        stamp = restamp(source.stamp, classes=names, up=self.frame.up, units=self.frame.units)
         top = self.summary.high[2] - self.frame.origin[2]
         table = TableBuilder(self.frame) if self.options.table else None
         with (
