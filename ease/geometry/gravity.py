@@ -13,6 +13,7 @@ LEVEL = np.cos(np.radians(3))  # a direction this near to an axis is that axis
 # Added to the network's logits. Turning an upright cloud is the worst mistake.
 _PRIORS = {"z": 1.5, "y": 0.75, "-y": 0.0, "-z": 0.0, "x": 0.0, "-x": 0.0}
 _LAND_PRIOR = 2.5  # times those, since bare land looks much the same upside down
+_TALLNESS_PRIOR = -2  # for land, times the log of its height over its least extent
 _ROLL_PRIOR = -3  # for a camera that is held on its side
 _SURE, _PLAUSIBLE = 0.75, 0.1  # probabilities: for turning a cloud, and for leaving it as it is
 _CLEARLY = 0.9  # the probability of a kind
@@ -51,7 +52,10 @@ def guess_up(summary: CloudSummary) -> str | None:
     if shape.radius > _ALWAYS_INDOORS and not (built and kinds[ROOM] > 0.5):
         if in_view and scores.argmax() >= len(AXES) and stances[scores.argmax()].kinds[ROOM] > 0.5:
             return None  # a depth frame in small units, and no slope
-        return _up_of_land(candidates, softmax(scores + _LAND_PRIOR * priors))
+        extents = (shape.points @ candidates[: len(AXES)].T).std(axis=0) + 1e-3
+        tallness = np.pad(np.log(extents / extents.min()), (0, len(tilted)))
+        logits = scores + _LAND_PRIOR * priors + _TALLNESS_PRIOR * tallness
+        return _up_of_land(candidates, softmax(logits))
     # Indoors there are no slopes, so a direction that few planes agree with is not up.
     agreeing = np.array([support(shape.patches, each) for each in candidates]) + _FEW_PATCHES
     probs = softmax(logits + _SUPPORT_WEIGHT * np.log(agreeing))

@@ -81,7 +81,7 @@ def _is_oversized_room(summary: CloudSummary) -> bool:
         return False
     stance = judge(shape, AXES["z"])
     oversized = stance.kinds[ROOM] > _LIKELY and shape.radius > _OVERSIZED * stance.usual_radius
-    return bool(oversized and not _has_storeys(summary))
+    return bool(oversized and _walled_share(shape.patches) > 0.03 and not _has_storeys(summary))
 
 
 def _has_storeys(summary: CloudSummary) -> bool:

@@ -258,8 +258,8 @@ def test_reading_a_cloud_needs_no_torch(truth, tmp_path):
 def test_every_public_sample_file_comes_back(ease, models, windows, test_data):
     files = [path for path in (test_data / "formats").glob("*/*") if path.stat().st_size < 3e6]
     files = [path for path in files if path.suffix in (".ply", ".las", ".laz")]
-    said = ease("predict", *files, "-o", "out", "--model", models["whole"], ok=False)
-    refused = {path.name for path in files if not Path("out", path.name).exists()}
+    said = ease("predict", *files, "-o", "out", "--model", models["whole"], "--up", "z", ok=False)
+    refused = {p.name for p in files if not Path("out", p.name.replace(".copc", "")).exists()}
     assert refused == {"pdrf7-v4-1.4.laz", "simple-laszip-compressor-version-1.2r0.laz"}
     assert said.stderr.count("Error:") == 2
 
