@@ -1,7 +1,7 @@
 """Turn any dataset's sources into stored scenes, and keep those up to date."""
 
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -10,13 +10,14 @@ import msgspec
 import numpy as np
 
 from ease.core.errors import EaseError
-from ease.core.files import fingerprint
+from ease.core.files import fingerprint, remove_partial_files
+from ease.core.locks import sole_writer
 from ease.core.types import Scene
 from ease.datasets.info import FORMAT_VERSION, DatasetInfo, SceneInfo, Split
 from ease.datasets.jobs import Job, Workers
 from ease.datasets.labels import renumbered
 from ease.datasets.scene_file import read_scene, stored_edge_rule, write_scene
-from ease.datasets.store import INFO_FILE, Dataset
+from ease.datasets.store import INFO_FILE, SCENES_FOLDER, Dataset
 from ease.geometry.edges import EdgeRule
 from ease.geometry.voxels import bounds
 
@@ -47,6 +48,20 @@ def build_dataset(
     folder: Path, info: DatasetInfo, sources: Sequence[Source], workers: Workers
 ) -> Dataset:
     """Store what is new or changed, and drop the scenes whose source is gone."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with _claimed(folder):
+        return _build(folder, info, sources, workers)
+
+
+@contextmanager
+def _claimed(folder: Path) -> Iterator[None]:
+    with sole_writer(folder):
+        for part in (SCENES_FOLDER, _RECEIPTS):
+            remove_partial_files(folder / part)
+        yield
+
+
+def _build(folder: Path, info: DatasetInfo, sources: Sequence[Source], workers: Workers) -> Dataset:
     earlier: tuple[SceneInfo, ...] = ()
     with suppress(EaseError):
         existing = Dataset.open(folder.parent, folder.name).info
@@ -81,7 +96,7 @@ def build_dataset(
         workers.progress.note(note)
     scenes = tuple(scene for result in results for scene in result.scenes)
     dataset = Dataset(folder, msgspec.structs.replace(info, scenes=scenes))
-    dataset = set_edge_rule(dataset, info.edges, workers)
+    dataset = _label_edges(dataset, info.edges, workers)
     for name in {scene.name for scene in earlier} - {scene.name for scene in scenes}:
         dataset.scene_path(name).unlink(missing_ok=True)
     return dataset
@@ -89,6 +104,12 @@ def build_dataset(
 
 def set_edge_rule(dataset: Dataset, rule: EdgeRule, workers: Workers) -> Dataset:
     """Recompute the edge labels of every scene that has them by another rule."""
+    folder = dataset.folder
+    with _claimed(folder):  # opened again, since it may have been prepared in between
+        return _label_edges(Dataset.open(folder.parent, folder.name), rule, workers)
+
+
+def _label_edges(dataset: Dataset, rule: EdgeRule, workers: Workers) -> Dataset:
     paths = [dataset.scene_path(scene.name) for scene in dataset.info.scenes]
     jobs = [partial(_relabel, path, rule) for path in paths if stored_edge_rule(path) != rule]
     workers.finish("Labelling edges", jobs, [])

@@ -15,6 +15,7 @@ from ease.datasets.info import FORMAT_VERSION, DatasetInfo, SceneInfo, Split
 from ease.datasets.scene_file import read_scene, stored_edge_rule
 
 INFO_FILE = "dataset.json"
+SCENES_FOLDER = "scenes"
 
 
 class _Versioned(msgspec.Struct):
@@ -54,7 +55,7 @@ class Dataset:
         return self.info.split(split, fold)
 
     def scene_path(self, name: str) -> Path:
-        return self.folder / "scenes" / f"{name}.safetensors"
+        return self.folder / SCENES_FOLDER / f"{name}.safetensors"
 
     def load(self, scene: SceneInfo) -> Scene:
         return self._read(scene, None)
