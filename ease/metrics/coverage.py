@@ -21,7 +21,8 @@ def measure_coverage(rooms: Sequence[Overlaps], class_count: int) -> Coverage:
     """Score each room's `pieces`. A class never predicted, or never present, is left out."""
 
     def per_class(classes: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
-        return np.bincount(classes, weights, class_count)
+        # A prediction of a class that the dataset lacks has -1.
+        return np.bincount(classes + 1, weights, class_count + 1)[1:]
 
     correct, offered, sought, present, covered, weighted = np.zeros((6, class_count))
     for room in rooms:
