@@ -40,6 +40,10 @@ def evaluate(
     compare: Annotated[
         str | None, typer.Option(metavar="MODEL", help="A second model, for the report.")
     ] = None,
+    assignments: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="KEY=VALUE", help="Change one of the model's settings."),
+    ] = None,
     overwrite: Overwrite = False,
     data: Data = DEFAULT_DATA,
     device: Device = "auto",
@@ -47,6 +51,8 @@ def evaluate(
     """Score a model on a dataset's validation scenes."""
     if compare and not report:
         raise EaseError("--compare sets a second model in the report; add --report FILE.html.")
+    if assignments and report:
+        raise EaseError("The report shows models as they are stored; leave out --set or --report.")
     if report and json and report.resolve() == json.resolve():
         raise EaseError("--json and --report name the same file; give each its own.")
 
@@ -72,7 +78,9 @@ def evaluate(
             models = [model, compare] if compare else [model]
             summary = write_report(report, opened, chosen, models, device, progress)
         else:
-            summary = evaluation.evaluate(opened, chosen, model, device, progress)
+            summary = evaluation.evaluate(
+                opened, chosen, model, device, progress, assignments=assignments or ()
+            )
         if not is_first_process():
             return
         _show(summary, PUBLISHED.get((dataset, chosen), {}))

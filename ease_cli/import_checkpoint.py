@@ -13,7 +13,8 @@ EXAMPLE = "Example: ease import area5_from_scratch.ckpt -o offices.safetensors"
 
 def import_checkpoint(
     checkpoint: Annotated[
-        Path, typer.Argument(help="EASE's ScanNet checkpoint, or Mask3D's for S3DIS or STPLS3D.")
+        Path,
+        typer.Argument(help="EASE's or SSTNet's for ScanNet, or Mask3D's for S3DIS or STPLS3D."),
     ],
     out: Annotated[Path, typer.Option("--out", "-o", help="The model file to write.")],
     fold: Annotated[
@@ -49,7 +50,8 @@ def import_checkpoint(
     with claim_output(out, overwrite, source=checkpoint, recogniser=is_model):
         model = importers.import_checkpoint(checkpoint, out, given, TerminalProgress())
     reads = model.settings.input
+    what = "a backbone for --init" if model.backbone_only else f"{len(model.class_names)} classes"
     results.print(
-        f"Wrote {out}: {len(model.class_names)} classes, voxels of {reads.voxel_size:g} m, "
+        f"Wrote {out}: {what}, voxels of {reads.voxel_size:g} m, "
         f"reading {', '.join(reads.features)}."
     )

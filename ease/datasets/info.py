@@ -1,6 +1,6 @@
 """What is known about a prepared dataset without loading its scenes."""
 
-from typing import Literal
+from typing import Literal, Self
 
 import msgspec
 import numpy as np
@@ -11,6 +11,7 @@ from ease.metrics.scoring import Scoring
 
 FORMAT_VERSION = 2
 CLUTTER = "clutter"  # a kind of background that is no surface
+UNNAMED = "object"  # the one class of a dataset that names none
 
 Split = Literal["train", "val", "test"]
 Triple = tuple[float, float, float]
@@ -68,6 +69,16 @@ class DatasetInfo(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def folds(self) -> tuple[int, ...]:
         return tuple(sorted({scene.fold for scene in self.scenes if scene.fold is not None}))
+
+    @property
+    def is_unnamed(self) -> bool:
+        return self.classes == (UNNAMED,)
+
+    def named(self, object_class: str | None) -> Self:
+        """With its objects taken as this class, if it names none."""
+        if not (object_class and self.is_unnamed):
+            return self
+        return msgspec.structs.replace(self, classes=(object_class,))
 
     def split(self, split: Split, fold: int | None = None) -> list[SceneInfo]:
         """The scenes of a split, with `fold` held out for validation."""

@@ -10,6 +10,7 @@ from ease.core.errors import EaseError
 from ease.core.progress import SILENT, Progress
 from ease.core.runs import default_model
 from ease.core.types import Instances, Scene
+from ease.datasets.benchmarks.catalogue import BENCHMARKS
 from ease.datasets.info import SceneInfo
 from ease.datasets.label_sets import label_sets
 from ease.datasets.store import Dataset
@@ -18,7 +19,7 @@ from ease.geometry.voxels import voxelise
 from ease.metrics.overlaps import Overlaps, find_overlaps
 from ease.metrics.semantic import class_overlaps
 from ease.metrics.summary import Summary, mean_of_folds, summarise
-from ease.model.file import Model, load_model
+from ease.model.file import Model, ModelHeader, load_model, read_header
 from ease.predict.segmenter import Segmenter
 from ease.predict.window.run import NetworkRun, find_instances
 
@@ -47,14 +48,16 @@ def evaluate(
     device: str = "auto",
     progress: Progress = SILENT,
     observe: Observer | None = None,
+    assignments: Sequence[str] = (),
 ) -> Summary:
     """Score `model`, or the dataset's own run, on the validation scenes. `fold` may be "all"."""
     plan = models_by_fold(dataset, fold, model)
     summaries = []
     with process_group(device) as ranks:
         for each, path in plan.items():
-            loaded = load_model(path, device)
-            if not set(loaded.class_names) & set(dataset.info.classes) and ranks.rank == 0:
+            loaded = load_model(path, device, assignments)
+            classes = dataset.info.named(loaded.object_class).classes
+            if not set(loaded.class_names) & set(classes) and ranks.rank == 0:
                 progress.note("The model has none of the dataset's classes; see the any-class row.")
             scenes = dataset.scenes("val", each)
             summaries.append(score_scenes(loaded, dataset, scenes, ranks, progress, observe))
@@ -86,7 +89,21 @@ def _model_for(dataset: Dataset, fold: int | None, model: str | None) -> str:
     name = dataset.info.name
     if not dataset.scenes("val", fold):
         raise EaseError(f"{name} has no validation scenes; add some and prepare it again.")
-    return model.replace(_FOLD_MARK, str(fold)) if model else str(default_model(name, fold))
+    path = model.replace(_FOLD_MARK, str(fold)) if model else str(default_model(name, fold))
+    if has_seen(read_header(path), name, fold):
+        scenes = "the validation scenes" if fold is None else f"area {fold}"
+        raise EaseError(f"{path} was trained on {scenes} of {name}; score a model that was not.")
+    return path
+
+
+def has_seen(model: ModelHeader, dataset: str, fold: int | None) -> bool:
+    """Whether the model records having learned from the scenes that are held out."""
+    same_scans = BENCHMARKS[dataset].raw_names if dataset in BENCHMARKS else (dataset,)
+    return any(
+        each.with_val or each.fold not in (None, fold)
+        for each in model.trained_on
+        if each.dataset in same_scans
+    )
 
 
 def score_scenes(
@@ -116,7 +133,7 @@ def score_scenes(
 def score_scene(
     model: Model, dataset: Dataset, entry: SceneInfo, progress: Progress = SILENT
 ) -> ScoredScene:
-    scene, info = dataset.load(entry), dataset.info
+    scene, info = dataset.load(entry), dataset.info.named(model.object_class)
     runs: list[NetworkRun] = []
     found = predict_scene(
         model, entry.name, scene, info.classes, progress, runs.append, info.surfaces

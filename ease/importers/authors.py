@@ -1,5 +1,6 @@
-"""The ScanNet checkpoint of EASE's authors."""
+"""The ScanNet checkpoint of EASE's authors, and the SSTNet backbone that it started from."""
 
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -13,6 +14,7 @@ from ease.recipes import change_settings, load_recipe
 from ease.text.vectors import class_vectors
 
 LICENCE = "EASE's authors publish under CC BY-NC-SA 4.0, which forbids commercial use."
+BACKBONE_LICENCE = "SSTNet is published under the MIT licence."
 STEM = "input_conv.0.weight"
 
 _FEATURES = {6: ["colour", "position"], 9: ["colour", "position", "normal"]}
@@ -21,6 +23,7 @@ _UNUSED = (
     r"clip_model\.|criterion\.|boundary_loss\.|decoder\.(text|query)_embed_head\."
     r"|decoder\.decoder\.text_norm\."
 )
+_NOT_BACKBONE = r"(?!input_conv\.|unet\.|output_layer\.)"
 _RENAMINGS: list[Renaming] = [
     (r"^input_conv\.0\.", "backbone.stem."),
     (r"^output_layer\.0\.", "backbone.exit."),
@@ -81,17 +84,33 @@ _RENAMINGS: list[Renaming] = [
 
 
 def convert(file: TorchFile, entries: dict[str, Any]) -> Model:
-    weights = Weights(file, entries, _UNUSED)
+    """A file with no mask decoder gives a backbone alone."""
+    backbone_only = not any(str(name).startswith("decoder.") for name in entries)
+    weights = Weights(file, entries, _NOT_BACKBONE if backbone_only else _UNUSED)
+    if weights.size(STEM, 0) == 3:  # spconv 1 stored [x, y, z, in, out]
+        weights.tensors |= {
+            name: _as_spconv_2(kernel)
+            for name, kernel in weights.tensors.items()
+            if kernel.dim() == 5
+        }
     if (channels := weights.size(STEM, -1)) not in _FEATURES:
         raise weights.mismatch(f"it reads {channels} channels, not 6 or 9")
     settings = change_settings(
         load_recipe("scannet"),
-        {"input": {"features": _FEATURES[channels]}, "network": {"prior": "released"}},
+        {"input": {"features": _FEATURES[channels]}},
+        {} if backbone_only else {"network": {"prior": "released"}},
     )
     classes = SCANNET.info.classes
     model = Model.create(settings, classes, torch.from_numpy(class_vectors(classes)).float())
+    model = replace(model, backbone_only=backbone_only)
     weights.copy_to(model, _RENAMINGS, _rearrange)
     return model
+
+
+def _as_spconv_2(kernel: Tensor) -> Tensor:
+    """Both versions read the memory of a 1x1x1 kernel alike."""
+    moved = kernel.movedim(-1, 0)
+    return kernel.reshape(moved.shape) if kernel.shape[:3] == (1, 1, 1) else moved
 
 
 def _rearrange(name: str, tensor: Tensor) -> dict[str, Tensor]:

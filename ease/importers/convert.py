@@ -21,13 +21,14 @@ def import_checkpoint(
     entries = content.get("model", content.get("state_dict", content))
     if isinstance(entries, dict) and authors.STEM in entries:
         if given != Preprocessing(given.data):
-            raise EaseError("An EASE checkpoint fixes its own preprocessing; give only -o.")
-        model, licence = authors.convert(file, entries), authors.LICENCE
+            raise EaseError("This checkpoint fixes its own preprocessing; give only -o.")
+        model = authors.convert(file, entries)
+        licence = authors.BACKBONE_LICENCE if model.backbone_only else authors.LICENCE
     elif isinstance(entries, dict) and mask3d.STEM in entries:
         model, licence = mask3d.convert(file, entries, given, progress), mask3d.LICENCE
     else:
         raise EaseError(
-            f"{checkpoint} is neither an EASE nor a Mask3D checkpoint; "
+            f"{checkpoint} is neither an EASE, an SSTNet nor a Mask3D checkpoint; "
             "docs/importing.md lists those that can be imported."
         )
     save_model(model, out)

@@ -1,6 +1,6 @@
 """Mask3D's S3DIS and STPLS3D checkpoints: our voxel network without the prior or the edge head."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,7 @@ from ease.datasets.info import Triple
 from ease.datasets.store import INFO_FILE, Dataset
 from ease.importers.torch_file import Placeholder, TorchFile
 from ease.importers.weights import Renaming, Weights
-from ease.model.file import Model
+from ease.model.file import Model, TrainingSet
 from ease.recipes import Values, change_settings, load_recipe
 
 LICENCE = "Mask3D is published under the MIT licence."
@@ -99,7 +99,8 @@ def convert(
         voxel_size = _recorded(file, "data.voxel_size") or _VOXEL_SIZES.get((name, backbone))
     if voxel_size is None:
         raise EaseError(f"{file.path} does not record its voxel size; give --voxel-size.")
-    colours = _colour_statistics(name, _recorded(file, "general.area"), given, progress)
+    fold = _held_out_area(file, given) if name == "s3dis" else None
+    colours = _colour_statistics(name, fold or given.fold, given, progress)
     queries = _recorded(file, "model.num_queries")
     network = {
         "prior": "off",
@@ -114,7 +115,21 @@ def convert(
     )
     model = Model.create(settings, BENCHMARKS[name].info.classes, torch.zeros(outputs, 0))
     weights.copy_to(model, _RENAMINGS, _rearrange)
-    return model
+    with_val = _recorded(file, "data.train_mode") == "train_validation"
+    if with_val:
+        progress.note(
+            "These weights were trained on the validation scenes too (data.train_mode), "
+            f"so `ease eval` will not score them on {name}."
+        )
+    return replace(model, trained_on=(TrainingSet(name, fold, with_val),))
+
+
+def _held_out_area(file: TorchFile, given: Preprocessing) -> int | None:
+    if (area := _recorded(file, "general.area")) not in range(1, 7):
+        return given.fold
+    if given.fold not in (None, area):
+        raise EaseError(f"This checkpoint held out area {area}; leave out --fold.")
+    return int(area)
 
 
 def _recorded(file: TorchFile, key: str) -> Any:
@@ -133,7 +148,9 @@ def _recorded(file: TorchFile, key: str) -> Any:
     return node if isinstance(node, int | float | str) and not refers_elsewhere else None
 
 
-def _colour_statistics(name: str, area: Any, given: Preprocessing, progress: Progress) -> Values:
+def _colour_statistics(
+    name: str, fold: int | None, given: Preprocessing, progress: Progress
+) -> Values:
     if given.colour_mean and given.colour_deviation:
         if not all(0 < value <= 1 for value in given.colour_mean + given.colour_deviation):
             raise EaseError("Colour statistics must be from 0 to 1; divide them by 255.")
@@ -145,11 +162,7 @@ def _colour_statistics(name: str, area: Any, given: Preprocessing, progress: Pro
             "A Mask3D checkpoint lacks the colour statistics of its training data; "
             f"run `ease prepare {name}` first, or give --colour-mean and --colour-deviation."
         )
-    info, fold = Dataset.open(given.data, name).info, given.fold
-    if info.folds and area in range(1, 7):
-        if fold not in (None, area):
-            raise EaseError(f"This checkpoint held out area {area}; leave out --fold.")
-        fold = area
+    info = Dataset.open(given.data, name).info
     scenes = sum(scene.has_colour for scene in info.split("train", fold))
     if not scenes:
         raise EaseError(f"{given.data / name} has no coloured training scene; prepare all of it.")

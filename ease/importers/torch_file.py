@@ -74,6 +74,12 @@ class TorchFile:
         if not path.is_file():
             raise EaseError(f"There is no checkpoint file at {path}.")
         with self._opened() as archive:
+            if packed := [name for name in archive.namelist() if name.endswith((".ckpt", ".pth"))]:
+                seen = " They were trained on the validation scenes too."
+                raise EaseError(
+                    f"{path} holds checkpoints; unpack it, and import one such as {packed[0]}."
+                    + (seen if "stpls3d_benchmark" in packed[0] else "")
+                )
             (index,) = (name for name in archive.namelist() if name.endswith("/data.pkl"))
             self._folder = index.removesuffix(".pkl")
             with archive.open(index) as stream:

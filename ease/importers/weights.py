@@ -33,7 +33,7 @@ class Weights:
         rearrange: Callable[[str, Tensor], dict[str, Tensor]],
     ) -> None:
         """Every renaming is applied in turn; `rearrange` then gives our tensors for a new name."""
-        wanted = model.network.state_dict()
+        wanted = model.weights()
         for theirs, tensor in self.tensors.items():
             name = theirs
             for pattern, replacement in renamings:

@@ -1,134 +1,128 @@
 """The training loop: step, log, validate, save."""
 
-import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import closing, nullcontext
+from collections.abc import Iterator
+from contextlib import closing, nullcontext, suppress
 from pathlib import Path
+from threading import Event
 from time import monotonic
 
-import torch
-
-from ease.core.devices import Ranks
+from ease.core.devices import OUT_OF_MEMORY
 from ease.core.errors import EaseError
-from ease.core.progress import Progress
-from ease.core.runs import LAST_MODEL_FILE, MODEL_FILE
-from ease.datasets.info import SceneInfo
-from ease.datasets.store import Dataset
-from ease.evaluation.scoring import score_scenes
+from ease.core.runs import MODEL_FILE
+from ease.evaluation.scoring import ScoredScene, score_scenes
 from ease.model.file import save_model
 from ease.model.sample import Sample
-from ease.training.checkpoint import Checkpoint
+from ease.training.checkpoint import Checkpoint, Saver
 from ease.training.loader import Batches
 from ease.training.log import MetricsLog
-from ease.training.losses import loss_terms
 from ease.training.mixture import Mixture
-from ease.training.optimiser import Optimiser
+from ease.training.trainer import Trainer
 
 _LOG_STEPS = 20
-_SAVE_SECONDS = 60
 _REST = 6  # validation times from the start of one validation to the next
-_MOST_SKIPPED_IN_A_ROW = 100
 
 
-class Trainer:
-    def __init__(self, start: Checkpoint, device: torch.device, ranks: Ranks) -> None:
-        self.model, self.state, self.ranks = start.model, start.state, ranks
-        self.network = self.model.network.to(device)
-        self.settings = self.model.settings.train
-        self.optimiser = Optimiser(self.network, self.settings)
-        self.optimiser.restore(start.optimiser_state)
-        self.skipped_in_a_row = 0
+class Stopped(Exception):
+    """The run was asked to stop, and its finished steps are saved."""
 
-    def run(self, mixture: Mixture, fold: int | None, folder: Path, progress: Progress) -> None:
-        state, ranks, dataset = self.state, self.ranks, mixture.first
-        batches = Batches(mixture, fold, self.model.header).stream(
-            state.batches + ranks.rank, ranks.size, self.model.device
-        )
-        held_out = dataset.scenes("val", fold) if self.settings.validations else []
-        log = MetricsLog(folder, state.steps) if ranks.rank == 0 else None
-        started, saved_at, validated_at = monotonic() - state.seconds, state.seconds, state.seconds
+
+class Loop:
+    def __init__(
+        self, trainer: Trainer, mixture: Mixture, fold: int | None, folder: Path, stop: Event
+    ) -> None:
+        self.trainer, self.folder, self.stop = trainer, folder, stop
+        self.model, self.state, self.ranks = trainer.model, trainer.state, trainer.ranks
+        self.settings, self.progress = trainer.settings, trainer.progress
+        self.dataset, self.batches = mixture.first, Batches(mixture, fold, self.model.header)
+        self.held_out = mixture.held_out(fold, self.settings)
+        # A fold is the test set, and choosing a model on it would flatter the published score.
+        self.chooses_best = not self.dataset.info.folds
+        self.saver = Saver(folder, self.state.steps)
+
+    def run(self) -> None:
+        """However it ends, the last finished step is saved if it can be."""
+        state, ranks = self.state, self.ranks
+        batches = self.batches.stream(state.batches + ranks.rank, ranks.size, self.model.device)
+        log = MetricsLog(self.folder, state.steps) if ranks.rank == 0 else None
+        try:
+            with closing(log) if log else nullcontext():
+                self._train(batches, log)
+        except RuntimeError:
+            if not self.stop.is_set():  # otherwise the same signal has ended the loader's workers
+                raise
+            raise Stopped from None
+        finally:
+            if self.trainer.is_whole and self.saver.steps != state.steps:
+                with suppress(RuntimeError):  # the device itself has failed
+                    self._save()
+
+    def _train(self, batches: Iterator[list[Sample]], log: MetricsLog | None) -> None:
+        state = self.state
+        started, validated_at = monotonic() - state.seconds, state.seconds
         recent: list[dict[str, float]] = []
-        status = ""
-        with closing(log) if log else nullcontext(), progress.task("Training", 1) as task:
-            task.advance(state.fraction())
-            while (before := state.fraction()) < 1:
-                recent.append(self.step(batches))
-                # Every rank follows the first one's clock, so that all take the same branches.
-                state.seconds = ranks.gather(monotonic() - started)[0]
-                finished = state.fraction() == 1
-                due = int(state.fraction() * self.settings.validations)
-                # Under a time limit, slow validations must not crowd out the training.
-                rested = state.seconds - validated_at >= _REST * state.validation_seconds
-                wanted = due > state.validations and (rested or not state.max_minutes)
-                validates = bool(held_out) and (wanted or finished)
-                if state.steps % _LOG_STEPS == 0 or finished or validates:
+        status, shown, stopping = "", 0.0, False
+        with self.progress.task("Training", 1) as task:
+            while True:
+                validates = not stopping and self._validation_is_due(validated_at)
+                if validates or (recent and (state.steps % _LOG_STEPS == 0 or self._finished)):
                     values, recent = _means(recent), []
                     status = f"step {state.steps}, loss {values.get('loss', float('nan')):.2f}"
                     if validates:
-                        state.validations, validated_at = due, state.seconds
-                        values |= self.validate(dataset, held_out, folder, progress)
+                        validated_at = state.seconds
+                        values |= self._validate()
                     if log:
                         log.record(state.steps, values | {"seconds": state.seconds})
-                if finished or validates or state.seconds - saved_at > _SAVE_SECONDS:
-                    saved_at = state.seconds
-                    self.save(folder)
-                task.advance(state.fraction() - before, status)
+                if validates or self.saver.is_due(state.steps):
+                    self._save()
+                task.advance(state.fraction() - shown, status)
+                shown = state.fraction()
+                if stopping:
+                    raise Stopped
+                if self._finished:
+                    return
+                recent.append(self.trainer.step(batches))
+                # All ranks follow one clock, so that they take the same branches.
+                state.seconds, asked = self.ranks.most([monotonic() - started, self.stop.is_set()])
+                stopping = bool(asked)
 
-    def step(self, batches: Iterator[list[Sample]]) -> dict[str, float]:
-        """One update. Returns its losses, or nothing if they were not finite and it was skipped."""
-        state, settings = self.state, self.settings
-        torch.manual_seed(settings.seed << 32 | state.batches + self.ranks.rank)
-        self.network.train().zero_grad()
-        # A few unlike scenes normalise very differently from the average that prediction uses.
-        if settings.fixed_norms_from <= state.fraction() < 1:
-            for module in self.network.modules():
-                if isinstance(module, torch.nn.BatchNorm1d):
-                    module.eval()
-        statistics = [buffer for buffer in self.network.buffers() if buffer.is_floating_point()]
-        statistics_before = torch.cat([buffer.flatten() for buffer in statistics])
-        totals: dict[str, torch.Tensor] = {}
-        for _ in range(settings.accumulate):
-            batch = next(batches)
-            outputs = self.network(batch, settings.mixed_precision)
-            terms = loss_terms(outputs, batch, self.model.settings)
-            terms["loss"] = torch.stack(list(terms.values())).sum()
-            (terms["loss"] / settings.accumulate).backward()
-            for name, value in terms.items():
-                totals[name] = totals.get(name, 0) + value.detach() / settings.accumulate
+    @property
+    def _finished(self) -> bool:
+        return self.state.fraction() == 1
 
-        parameters = list(self.network.parameters())
-        for parameter in parameters:  # a batch without instances leaves some heads unused
-            parameter.grad = (
-                torch.zeros_like(parameter) if parameter.grad is None else parameter.grad
-            )
-        self.ranks.average(parameter.grad for parameter in parameters if parameter.grad is not None)
-        norm = torch.nn.utils.clip_grad_norm_(parameters, settings.clip or torch.inf, foreach=True)
-        fraction = state.fraction()
-        state.steps += 1
-        state.batches += settings.accumulate * self.ranks.size
-        # Read before the update is queued, so that the host need not wait for that as well.
-        values = torch.stack([*totals.values(), norm]).tolist()
-        if not math.isfinite(values[-1]):  # the same on every rank, since the gradients are
-            old_values = statistics_before.split([buffer.numel() for buffer in statistics])
-            for buffer, old in zip(statistics, old_values, strict=True):
-                buffer.copy_(old.view_as(buffer))
-            self._count_skipped()
-            return {}
-        self.skipped_in_a_row = 0
-        rate = self.optimiser.step(fraction, state.steps - 1)
-        return dict(zip([*totals, "gradient_norm"], values, strict=True)) | {"learning_rate": rate}
+    @property
+    def _validations_wanted(self) -> int:
+        return int(self.state.fraction() * self.settings.validations)
 
-    def validate(
-        self, dataset: Dataset, scenes: Sequence[SceneInfo], folder: Path, progress: Progress
-    ) -> dict[str, float]:
+    def _validation_is_due(self, validated_at: float) -> bool:
+        state = self.state
+        if not self.held_out or self._validations_wanted <= state.validations:
+            return False
+        # Under a time limit, slow validations must not crowd out the training.
+        rested = state.seconds - validated_at >= _REST * state.validation_seconds
+        return rested or self._finished or not state.max_minutes
+
+    def _validate(self) -> dict[str, float]:
         """Score the held-out scenes, and keep the model if it is the best so far."""
-        state, started = self.state, monotonic()
-        self._share_statistics()
-        self.network.eval()
-        summary = score_scenes(self.model, dataset, scenes, self.ranks, progress)
-        if state.fraction() < 1:  # the time limit must leave room for the last validation
-            state.validation_seconds = self.ranks.gather(monotonic() - started)[0]
+        state, wanted = self.state, self._validations_wanted
+        if self.saver.steps != state.steps:
+            self._save()  # a scheduler's patience may not outlast one scene
+        started = monotonic()
+        self.model.network.eval()
+        try:
+            summary = score_scenes(
+                self.model, self.dataset, self.held_out, self.ranks, self.progress, self._heed_stop
+            )
+        except OUT_OF_MEMORY:
+            tile = self.model.settings.inference.tile_voxels // 2
+            raise EaseError(
+                "A validation scene does not fit in memory; "
+                f"continue with --resume --set inference.tile_voxels={tile}."
+            ) from None
+        if not self._finished:  # the time limit must leave room for the last validation
+            (state.validation_seconds,) = self.ranks.most([monotonic() - started])
+        state.validations = self.settings.validations if self._finished else wanted
+
         mean = summary.mean
         figures = {"AP": mean.ap, "AP50": mean.ap50, "AP25": mean.ap25, "mIoU": summary.mean_iou}
         known = {name: value for name, value in figures.items() if value is not None}
@@ -136,37 +130,25 @@ class Trainer:
             return {}
         # AP alone stays at zero for too long to rank the early models.
         score = known.get("AP", 0) + known.get("AP25", 0) / 1000 + known.get("mIoU", 0)
-        improved = state.best is None or score >= state.best
+        improved = self.chooses_best and (state.best is None or score >= state.best)
         if improved:
-            state.best = score
             if self.ranks.rank == 0:
-                save_model(self.model, folder / MODEL_FILE)
+                save_model(self.model, self.folder / MODEL_FILE)
+            state.best, state.best_step = score, state.steps
         shown = ", ".join(f"{name} {value:.1f}" for name, value in known.items())
-        progress.note(f"Step {state.steps}: {shown}" + (" (best so far)" if improved else ""))
+        when = f"Step {state.steps}" if state.steps else "The starting model"
+        remark = " (best so far)" if improved and state.steps else ""
+        self.progress.note(f"{when}: {shown}{remark}")
         return {f"val/{name.lower()}": value for name, value in known.items()}
 
-    def save(self, folder: Path) -> None:
-        """The checkpoint goes last, so that it never vouches for a model that is not there."""
-        self._share_statistics()
+    def _heed_stop(self, _: ScoredScene) -> None:
+        if self.stop.is_set():
+            raise Stopped
+
+    def _save(self) -> None:
         if self.ranks.rank == 0:
-            save_model(self.model, folder / LAST_MODEL_FILE)
-            if self.state.best is None:
-                save_model(self.model, folder / MODEL_FILE)
-            Checkpoint(self.model, self.optimiser.state(), self.state).save(folder)
-
-    def _share_statistics(self) -> None:
-        self.ranks.average(
-            buffer for name, buffer in self.network.named_buffers() if ".running_" in name
-        )
-
-    def _count_skipped(self) -> None:
-        self.state.skipped += 1
-        self.skipped_in_a_row += 1
-        if self.skipped_in_a_row == _MOST_SKIPPED_IN_A_ROW:
-            raise EaseError(
-                f"The loss was not finite for {_MOST_SKIPPED_IN_A_ROW} steps in a row; "
-                "start again with a lower train.learning_rate."
-            )
+            checkpoint = Checkpoint(self.model, self.trainer.optimiser.state(), self.state)
+            self.saver.save(checkpoint, as_best=self.state.best is None or not self.chooses_best)
 
 
 def _means(records: list[dict[str, float]]) -> dict[str, float]:

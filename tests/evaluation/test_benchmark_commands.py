@@ -71,6 +71,13 @@ def test_from_download_to_submission(ease, name):
             assert np.array_equal(np.flatnonzero(flags == b"1"), members)
 
 
+def test_a_model_with_other_classes_is_scored_on_s3dis(ease):
+    DOWNLOADS["s3dis"](Path("data/raw/s3dis"))
+    ease("prepare", "s3dis", "--workers", 1)
+    low = "--set", "inference.min_score=0"  # so that some point goes to a class that S3DIS lacks
+    assert "mPrec" in ease("eval", "--dataset", "s3dis", "--fold", 5, "--model", "indoor", *low)[1]
+
+
 @pytest.mark.parametrize(
     "words",
     [

@@ -3,6 +3,7 @@
 import json
 import pickle
 from pathlib import Path
+from zipfile import ZipFile
 
 import numpy as np
 import pytest
@@ -12,10 +13,12 @@ from ease.core.types import PointCloud
 from ease.datasets.store import Dataset
 from ease.importers.torch_file import TorchFile
 from ease.io import open_cloud, write_cloud
-from ease.model.file import load_model
+from ease.model.file import load_model, read_model
 from ease.model.sample import cloud_sample
 from standins import raw_downloads
+from standins.overfit import NARROW
 from standins.published import COLOURS, ease_state, mask3d_state, save_lightning
+from tests.evaluation.report.puppets import Thing, write_dataset
 
 MODEL = "model.safetensors"
 
@@ -75,6 +78,51 @@ def test_the_authors_checkpoint_without_normals(ease):
     assert "reading colour, position." in ease("import", "file.ckpt", "-o", MODEL).stdout
 
 
+@pytest.mark.parametrize("spconv", [1, 2])
+def test_a_backbone_alone_starts_a_run(ease, spconv):
+    state = ease_state(6)
+    torch.save({"model": state}, "whole.pth")
+    ease("import", "whole.pth", "-o", "whole.safetensors")
+    sstnet = {"linear.0.weight": torch.ones(32, 32), "score_unet.blocks.0": torch.ones(3)}
+    for name, value in state.items():
+        if spconv == 1 and value.dim() == 5:  # [x, y, z, in, out]; one cell keeps its memory
+            moved = value.permute(1, 2, 3, 4, 0)
+            value = value.reshape(moved.shape) if "i_branch" in name else moved
+        if name.startswith(("input_conv.", "unet.", "output_layer.")):
+            sstnet[name] = value
+    torch.save({"model": sstnet}, "sstnet.pth")
+    assert "a backbone" in ease("import", "sstnet.pth", "-o", MODEL).stdout
+    whole = load_model("whole.safetensors", "cpu").network.backbone
+    torch.testing.assert_close(read_model(MODEL).network.backbone.state_dict(), whole.state_dict())
+    if spconv == 1:
+        return
+
+    prepare_own(ease)
+    assert "only a backbone" in ease("eval", "--dataset", "own", "--model", MODEL, ok=False).stderr
+    narrow = [line for line in NARROW["scannet"] if "decoder" in line]
+    quick = [f"--set={line}" for line in (*narrow, "train.batch=1", "train.validations=0")]
+    ease(
+        "train", "--dataset", "own", "--recipe", "scannet", "--init", MODEL, "--max-steps=1", *quick
+    )
+    trained = load_model(f"runs/own/{MODEL}", "cpu")
+    assert trained.settings.network.prior == "residual"
+    assert 0 < (trained.network.backbone.stem.weight - whole.stem.weight).abs().max() < 1e-3
+
+
+def test_mask3d_for_the_test_server_is_not_scored_on_what_it_saw(ease):
+    config = {"data": {"train_mode": "train_validation"}}
+    save_lightning("03.ckpt", mask3d_state(14, "18B"), config)
+    with ZipFile("stpls3d_benchmark.zip", "w") as archive:
+        archive.write("03.ckpt", "stpls3d_benchmark/stpls3d_benchmark_03.ckpt")
+    message = refusal(ease, checkpoint="stpls3d_benchmark.zip")
+    assert "unpack it" in message
+    assert "validation scenes" in message
+    assert "data.train_mode" in ease("import", "03.ckpt", "-o", MODEL, *COLOURS).stderr
+    write_dataset(("building",), {"block": [Thing(0, 0)]}, name="stpls3d")
+    refused = ease("eval", "--dataset", "stpls3d", "--model", MODEL, ok=False)
+    assert "trained on the validation scenes" in refused.stderr
+
+
 def test_mask3d_is_used_everywhere_and_can_gain_the_prior_and_the_edge_head(ease):
     save_lightning("file.ckpt", mask3d_state(14, "18B"))
     assert "MIT" in ease("import", "file.ckpt", "-o", MODEL, *COLOURS).stderr
@@ -105,6 +153,8 @@ def test_mask3d_takes_what_the_file_records_and_colours_from_prepared_data(ease)
     assert "--fold" in refusal(ease, "--voxel-size", 0.02, checkpoint="bare.ckpt")
 
     ease("import", "file.ckpt", "-o", MODEL)
+    on_area_1 = ease("eval", "--dataset", "s3dis", "--fold", 1, "--model", MODEL, ok=False)
+    assert "trained on area 1" in on_area_1.stderr
     settings = load_model(MODEL, "cpu").settings
     assert (settings.input.voxel_size, settings.network.decoder.queries) == (0.04, 70)
     dataset = Dataset.open(Path("data"), "s3dis")

@@ -9,28 +9,40 @@ from pathlib import Path
 import torch
 from safetensors.torch import load_file
 
+from ease.training.checkpoint import Checkpoint
 from tests.training.boxes import prepare, train_words
 
-# Keeps each rank's final weights. With KILL_AT set, rank 1 dies once, at that step.
+# Keeps each rank's final weights. Rank 1 runs out of memory at step 3, in mid-backward, when the
+# first gradients are already on their way. TROUBLE names a signal that it gets at a later step.
 WATCHED = """
-import os, pathlib, signal
+import os, signal, torch
 from safetensors.torch import save_file
-from ease.training import loop
+from ease.core.devices import Ranks
+from ease.training import exchange, trainer
 from ease_cli.main import main
 
-loop._SAVE_SECONDS = -1
-step, died = loop.Trainer.step, pathlib.Path("died")
+exchange._BUCKET_NUMBERS = 5000
+step, start_average, sent = trainer.Trainer.step, Ranks.start_average, []
+trouble, _, trouble_at = os.environ.get("TROUBLE", "").partition(" at ")
 
-def watched_step(trainer, batches):
-    rank = trainer.ranks.rank
-    if rank == 1 and str(trainer.state.steps) == os.environ.get("KILL_AT") and not died.exists():
-        died.touch()
-        os.kill(os.getpid(), signal.SIGKILL)
-    values = step(trainer, batches)
-    save_file(dict(trainer.network.named_parameters()), f"rank{rank}.safetensors")
+def watched_step(self, batches):
+    rank, steps = self.ranks.rank, self.state.steps
+    sent.clear()
+    if rank == 1 and steps == 3:
+        def run_out(gradient):
+            hook.remove()
+            assert sent, "the exchange did not overlap the backward pass"
+            raise torch.OutOfMemoryError
+        hook = self.network.backbone.stem.conv.weight.register_hook(run_out)
+    if rank == 1 and str(steps) == trouble_at:
+        os.kill(os.getpid(), getattr(signal, trouble))
+    values = step(self, batches)
+    floats = {n: t for n, t in self.network.state_dict().items() if t.is_floating_point()}
+    save_file(floats, f"rank{rank}.safetensors")
     return values
 
-loop.Trainer.step = watched_step
+trainer.Trainer.step = watched_step
+Ranks.start_average = lambda *arguments: sent.append(None) or start_average(*arguments)
 main()
 """
 
@@ -55,7 +67,10 @@ def test_ranks_stay_in_step_survive_a_kill_and_score_like_one_process(ease, tmp_
     torchrun(*words, "--out", "unbroken")
     assert equal("rank0.safetensors", "rank1.safetensors")
 
-    assert torchrun(*words, check=False, KILL_AT="25") != 0
+    assert torchrun(*words, check=False, TROUBLE="SIGTERM at 9") != 0
+    assert Checkpoint.load(Path("runs/boxes")).state.steps == 10
+    assert torchrun(*words, check=False, TROUBLE="SIGKILL at 25") != 0
+    assert Checkpoint.load(Path("runs/boxes")).state.steps == 25
     torchrun(*words)
     assert equal("unbroken/last.safetensors", "runs/boxes/last.safetensors")
 
@@ -64,3 +79,26 @@ def test_ranks_stay_in_step_survive_a_kill_and_score_like_one_process(ease, tmp_
     one, two = (json.loads(Path(f"{name}.json").read_text()) for name in ("one", "two"))
     assert one == two
     assert one["any_class"]["ap25"] > 0
+
+
+SILENT_RANK = """
+import os, pathlib, time
+from ease.core.devices import process_group
+from ease.core.errors import EaseError
+
+with process_group("cpu") as everyone:
+    ranks = everyone.with_timeout(0.05)
+    time.sleep(600 * ranks.rank)
+    try:
+        ranks.most([1])
+    except EaseError as error:
+        pathlib.Path("said").write_text(str(error))
+    os._exit(1)
+"""
+
+
+def test_a_rank_that_does_not_answer_is_noticed(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("silent.py").write_text(SILENT_RANK)
+    torchrun("silent.py", check=False)
+    assert "does not answer" in Path("said").read_text()

@@ -18,7 +18,7 @@ from ease.io import open_cloud
 from ease.model.file import ModelHeader, load_model
 from ease.predict.window.run import find_edges
 from ease.recipes import load_recipe
-from ease.training import loop
+from ease.training import loop, trainer
 from ease.training.loader import Batches
 from ease.training.mixture import Mixture
 from tests.training.boxes import CLASSES, prepare, train_words, write_scan
@@ -70,10 +70,10 @@ def test_a_tiny_model_learns_through_the_real_commands(ease, tmp_path, suffix, o
 
 KILLED_WHILE_SAVING = """
 import os, pathlib, signal, sys
-from ease.training import loop
+from ease.training import checkpoint
 from ease_cli.main import main
 
-loop._SAVE_SECONDS = -1
+checkpoint.save_interval = lambda *_: 0
 write, saves = pathlib.Path.write_bytes, []
 
 def write_half_and_die(path, content):
@@ -121,7 +121,7 @@ def test_a_run_is_never_overwritten_or_resumed_with_other_settings(ease, tmp_pat
 
 def test_ctrl_c_says_how_to_continue(ease, tmp_path, monkeypatch):
     prepare(ease, tmp_path)
-    monkeypatch.setattr(loop.Trainer, "step", Mock(side_effect=KeyboardInterrupt))
+    monkeypatch.setattr(trainer.Trainer, "step", Mock(side_effect=KeyboardInterrupt))
     stopped = ease(*train_words(), ok=False)
     assert stopped.status == 130
     assert "--resume" in stopped.stderr
@@ -141,7 +141,7 @@ def test_the_schedule_is_fitted_to_a_time_limit(ease, tmp_path, monkeypatch):
 
 def test_slow_validation_leaves_most_of_the_time_to_training(ease, tmp_path, monkeypatch):
     prepare(ease, tmp_path)
-    clock, step, score = [0], loop.Trainer.step, loop.score_scenes
+    clock, step, score = [0], trainer.Trainer.step, loop.score_scenes
 
     def taking(seconds, work):
         def timed(*arguments):
@@ -151,7 +151,7 @@ def test_slow_validation_leaves_most_of_the_time_to_training(ease, tmp_path, mon
         return timed
 
     monkeypatch.setattr(loop, "monotonic", lambda: clock[0])
-    monkeypatch.setattr(loop.Trainer, "step", taking(15, step))
+    monkeypatch.setattr(trainer.Trainer, "step", taking(15, step))
     monkeypatch.setattr(loop, "score_scenes", taking(120, score))
     ease(*train_words()[:-2], "--max-minutes", 10, "--set", "train.validations=5")
     assert records("runs/boxes")[-1]["step"] == 24
@@ -182,14 +182,14 @@ def test_a_dense_scan_has_as_many_edges_as_a_thin_one(ease, tmp_path):
 
 def test_scenes_without_instances_and_bad_steps_do_not_end_a_run(ease, tmp_path, monkeypatch):
     prepare(ease, tmp_path, empty=5)
-    losses, calls = loop.loss_terms, []
+    losses, calls = trainer.loss_terms, []
 
     def sometimes_not_finite(*arguments):
         calls.append(None)
         terms = losses(*arguments)
         return terms | {"edge": terms["edge"] * (torch.nan if len(calls) in (2, 3) else 1)}
 
-    monkeypatch.setattr(loop, "loss_terms", sometimes_not_finite)
+    monkeypatch.setattr(trainer, "loss_terms", sometimes_not_finite)
     assert "2 skipped" in ease(*train_words(steps=8)).stdout
     assert all(
         value.isfinite().all() for value in load_file("runs/boxes/last.safetensors").values()

@@ -67,7 +67,7 @@ S3DIS = Benchmark(
         scoring=Scoring(coverage=True),
     ),
     _find_sources,
-    how_to_get="request Stanford3dDataset_v1.2.zip at http://buildingparser.stanford.edu/dataset.html",
+    how_to_get="get Stanford3dDataset_v1.2.zip from https://cvg-data.inf.ethz.ch/s3dis/",
     source_count=272,
     raw_names=("s3dis",),
 )
