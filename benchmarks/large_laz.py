@@ -1,11 +1,13 @@
-"""Time `ease predict` on a large simulated LAZ file, beside only reading and writing it.
+"""Time `ease predict --classify` on a large simulated LAZ file, beside only reading and writing it.
 
     python -m benchmarks.large_laz 10 100 --folder /var/tmp/large
 
 Sizes are in millions of points. Allow about 40 bytes of disk for each point. Linux and macOS.
+With --smrf, PDAL's ground filter is timed too; it holds the whole cloud in memory.
 """
 
 import argparse
+import itertools
 import math
 import sys
 from pathlib import Path
@@ -16,6 +18,7 @@ from pyproj import CRS
 
 from benchmarks.timing import run_process
 from ease.core.files import atomic_path
+from ease.core.types import PointCloud
 from ease.simulate.aerial import simulate
 
 PLOT_METRES = 48
@@ -30,9 +33,16 @@ with laspy.open(sys.argv[1]) as source, laspy.open(sys.argv[2], "w", header=sour
 """
 
 
+def is_whole_plot(cloud: PointCloud) -> bool:
+    """Tiles of other sizes are sparser or denser than a usual survey."""
+    sides = np.ptp(cloud.xyz[:, :2], axis=0)
+    return cloud.early_echo is not None and np.allclose(sides, PLOT_METRES, atol=1)
+
+
 def write_survey(path: Path, count: int, colour: bool) -> None:
     """Simulated plots side by side in a square, each in the order of a scanner's lines."""
-    plots = [simulate(777_000_000 + seed).cloud for seed in range(DISTINCT_PLOTS)]
+    clouds = (simulate(777_000_000 + seed).cloud for seed in itertools.count())
+    plots = list(itertools.islice(filter(is_whole_plot, clouds), DISTINCT_PLOTS))
     plots = [plot.take(np.lexsort((plot.xyz[:, 0], plot.xyz[:, 1] // 0.5))) for plot in plots]
     columns = math.ceil(math.sqrt(count / np.mean([len(plot) for plot in plots])))
     header = laspy.LasHeader(version="1.4", point_format=7 if colour else 6)
@@ -46,6 +56,8 @@ def write_survey(path: Path, count: int, colour: bool) -> None:
             shift = CORNER + PLOT_METRES * np.array([*divmod(place, columns), 0])
             points = laspy.ScaleAwarePointRecord.zeros(size, header=header)
             points.x, points.y, points.z = (plot.xyz[:size] + shift).T
+            points.return_number[:] = 1
+            points.number_of_returns[:] = 1 + plot.early_echo[:size].astype(np.uint8)
             points.intensity = random.integers(200, 1200, size)
             points.gps_time = 3e8 + 2e-6 * np.arange(written, written + size)
             if colour:
@@ -60,6 +72,7 @@ def main() -> None:
     parser.add_argument("--folder", type=Path, required=True, help="keeps the inputs for next time")
     parser.add_argument("--model", default="aerial")
     parser.add_argument("--colour", action="store_true", help="point format 7 instead of 6")
+    parser.add_argument("--smrf", action="store_true")
     arguments = parser.parse_args()
     out = arguments.folder / "out.laz"
     print("million points | read and write, s | predict, s | ratio | peak memory, GB")
@@ -69,9 +82,22 @@ def main() -> None:
             write_survey(path, round(millions * 1e6), arguments.colour)
         floor, _ = run_process(sys.executable, "-c", READ_AND_WRITE, path, out)
         seconds, peak = run_process(
-            sys.executable, "-m", "ease_cli", "predict", path, "-o", out, "--model", arguments.model
+            sys.executable,
+            "-m",
+            "ease_cli",
+            "predict",
+            path,
+            "-o",
+            out,
+            "--model",
+            arguments.model,
+            "--classify",
+            "--overwrite",
         )
         print(f"{millions:g} | {floor:.1f} | {seconds:.1f} | {seconds / floor:.1f} | {peak:.2f}")
+        if arguments.smrf:
+            seconds, peak = run_process("pdal", "translate", path, out, "smrf")
+            print(f"  PDAL's SMRF | | {seconds:.1f} | {seconds / floor:.1f} | {peak:.2f}")
 
 
 if __name__ == "__main__":

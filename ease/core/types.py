@@ -1,6 +1,6 @@
 """The values that flow between the layers."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import pairwise
@@ -168,6 +168,12 @@ class Instances:
             np.asarray(classes, np.int32),
             np.asarray(scores, np.float32),
         )
+
+    @classmethod
+    def best_first(cls, objects: Iterable[tuple[np.ndarray, Any, Any]]) -> Self:
+        """From each one's row numbers, class and score. Those with no points are left out."""
+        best = sorted((each for each in objects if len(each[0])), key=lambda each: -each[2])
+        return cls.from_lists([b[0] for b in best], [b[1] for b in best], [b[2] for b in best])
 
     def __len__(self) -> int:
         return len(self.scores)

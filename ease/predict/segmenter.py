@@ -1,7 +1,7 @@
 """The Python interface to a trained model."""
 
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from os import PathLike
@@ -110,4 +110,9 @@ def window_model(model: Model) -> WindowModel:
         "normal" in settings.input.features or isinstance(decoder, SuperpointDecoder),
         model.device.type == "cpu",
         checksum,
+        partial(_in_views, model) if settings.inference.views > 1 else None,
     )
+
+
+def _in_views(model: Model, voxels: int) -> Callable[[PointCloud], Segmentation]:
+    return partial(inference.segment, model, views=inference.view_count(model, voxels))

@@ -48,6 +48,8 @@ def tiled_edge_probability(
     if not model.settings.network.edge_head:
         raise EaseError("This model has no edge head; use one trained with network.edge_head=true.")
     model = model.fitted_to(summarise_cloud(cloud.xyz))
-    windows = replace(window_model(model), segment=partial(find_edges, model), min_voxels=2)
+    windows = replace(
+        window_model(model), segment=partial(find_edges, model), min_voxels=2, segment_for=None
+    )
     edge = segment_cloud(with_surfaces(cloud, windows), windows, progress).edge
     return np.zeros(len(cloud), np.float32) if edge is None else edge[: len(cloud)]

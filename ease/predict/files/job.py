@@ -154,7 +154,7 @@ class FileJob:
                     chunk, dict(zip(SEGMENT_FIELDS, values, strict=True)), classification=codes
                 )
                 if table is not None:
-                    table.add(chunk.xyz, *values)
+                    table.add_chunk(chunk, *values)
                 task.advance(len(chunk))
             if table is not None:  # neither file gets its name until both are written
                 partial = after_cloud.enter_context(atomic_path(table_path(self.out)))

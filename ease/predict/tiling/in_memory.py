@@ -54,6 +54,7 @@ def segment_directly(cloud: PointCloud, model: WindowModel) -> Segmentation | No
 
     rows = [np.flatnonzero(inside(tile)) for tile in tiles]
     found: dict[int, Segmentation] = {}
+    model = model.for_cloud(int(cells.counts.sum()))
     segment_tiles(range(len(tiles)), lambda i: _part(cloud, rows[i]), model, found.__setitem__)
     return put_together(((rows[i], found[i]) for i in sorted(found)), len(cloud), model.class_names)
 

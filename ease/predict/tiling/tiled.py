@@ -91,7 +91,7 @@ class _TileRun:
     """The tiles of one cloud and model, each saved in a file when it is finished."""
 
     def __init__(self, store: VoxelStore, model: WindowModel, folder: Path) -> None:
-        self.store, self.model = store, model
+        self.store, self.model = store, model.for_cloud(len(store))
         self.tiles = plan_tiles(store.cells, model.tile_voxels, model.min_voxels)
         job = FORMAT_VERSION, store.checksum, model.checksum, model.tile_voxels, model.min_voxels
         name = f"{zlib.crc32(repr(job).encode()):08x}"

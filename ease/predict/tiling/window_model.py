@@ -1,7 +1,8 @@
 """A model as tiling sees it: something that segments one window at a time."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 from ease.core.types import PointCloud, Segmentation
 
@@ -18,3 +19,8 @@ class WindowModel:
     uses_mesh: bool = False  # whether it reads normals and faces
     concurrent: bool = False  # whether several threads may each segment a window
     checksum: int = 0  # tiles finished by another model are not resumed
+    # How to segment the windows of a cloud of so many voxels, if small clouds get more care.
+    segment_for: Callable[[int], Callable[[PointCloud], Segmentation]] | None = None
+
+    def for_cloud(self, voxels: int) -> Self:
+        return replace(self, segment=self.segment_for(voxels)) if self.segment_for else self

@@ -1,15 +1,11 @@
-"""The tile loop. Several tiles at once keep cores busier than splitting each small operation."""
+"""The tile loop."""
 
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-
-import numba
-import torch
+from collections.abc import Callable, Sequence
 
 from ease.core.progress import SILENT, Progress
 from ease.core.types import PointCloud, Segmentation
 from ease.predict.tiling.window_model import WindowModel
+from ease.predict.window.threads import side_by_side
 
 VOXELS_AT_ONCE = 400_000  # over all windows, to bound memory
 
@@ -26,32 +22,10 @@ def segment_tiles(
     def work(tile: int) -> None:
         keep(tile, model.segment(read(tile)))
 
+    at_once = VOXELS_AT_ONCE // max(model.tile_voxels, 1) if model.concurrent else 1
     with (
         progress.task("Segmenting tiles", len(tiles)) as task,
-        _shared_out(work, tiles, model) as finished,
+        side_by_side(work, tiles, at_once) as finished,
     ):
         for _ in finished:
             task.advance()
-
-
-@contextmanager
-def _shared_out(
-    work: Callable[[int], None], tiles: Sequence[int], model: WindowModel
-) -> Iterator[Iterator[None]]:
-    """Yield an iterator that advances once for each finished tile."""
-    threads = torch.get_num_threads()
-    workers = min(threads, len(tiles), VOXELS_AT_ONCE // max(model.tile_voxels, 1))
-    if workers < 2 or not model.concurrent or not _numba_is_thread_safe():
-        yield map(work, tiles)
-        return
-    pool = ThreadPoolExecutor(workers, "tile", torch.set_num_threads, (threads // workers,))
-    try:
-        yield pool.map(work, tiles)
-    finally:
-        pool.shutdown(cancel_futures=True)
-        torch.set_num_threads(threads)
-
-
-def _numba_is_thread_safe() -> bool:
-    numba.get_num_threads()  # makes it choose its threading layer
-    return numba.threading_layer() != "workqueue"

@@ -1,26 +1,28 @@
 """From overlapping candidates to one object, and one class, for each point."""
 
+from dataclasses import dataclass
+
 import numpy as np
-import torch
 
 from ease.core.types import BACKGROUND, PointCloud, Segmentation
 from ease.model.file import Model
-from ease.model.outputs import NetworkOutput
-from ease.model.sample import Sample
 from ease.predict.window.candidates import Candidates
 from ease.predict.window.ground import GROUND, on_ground, terrain_of_points
 
 
-@torch.inference_mode()
-def label_points(
-    model: Model, cloud: PointCloud, sample: Sample, output: NetworkOutput, found: Candidates
-) -> Segmentation:
-    voxel_of_point = sample.voxel_of_point.cpu().numpy()
+@dataclass(frozen=True)
+class WindowPrediction:
+    candidates: Candidates
+    voxel_of_point: np.ndarray
+    probs: np.ndarray | None  # [voxels, classes + surfaces + 1], if the model knows surfaces
+
+
+def label_points(model: Model, cloud: PointCloud, predicted: WindowPrediction) -> Segmentation:
+    found, voxel_of_point = predicted.candidates, predicted.voxel_of_point
     size = (1 / np.bincount(voxel_of_point).astype(np.float32))[voxel_of_point]  # in voxels
     semantic = terrain = None
-    if model.surface_names:
-        assert output.seeds is not None
-        classes = output.seeds.class_logits.cpu().numpy().argmax(1).astype(np.int16)  # [voxels]
+    if predicted.probs is not None:
+        classes = predicted.probs.argmax(1).astype(np.int16)  # [voxels]
         classes[classes == len(model.all_names)] = BACKGROUND
         semantic = classes[voxel_of_point]
         if GROUND in model.surface_names:

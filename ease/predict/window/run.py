@@ -7,17 +7,24 @@ import numpy as np
 import torch
 
 from ease.core.types import Instances, PointCloud, Segmentation
+from ease.geometry.voxels import group_mean, voxelise
 from ease.model.file import Model
 from ease.model.outputs import NetworkOutput
 from ease.model.sample import Sample, cloud_sample
 from ease.predict.window.candidates import Candidates
 from ease.predict.window.exclusive import exclusive_candidates
 from ease.predict.window.ground import settle_points
-from ease.predict.window.labels import label_points
+from ease.predict.window.labels import WindowPrediction, label_points
 from ease.predict.window.parts import put_together, storeys
 from ease.predict.window.ranked import ranked_candidates
+from ease.predict.window.threads import side_by_side
+from ease.predict.window.voting import view_matrix, vote
+from ease.settings import SeededDecoder
 
 NetworkRun = tuple[Sample, NetworkOutput]
+
+_LEAST_VIEWS = 3  # fewer have no majority
+_VOTERS_ALONG_VOXEL = 2  # views see one point in each cell of this fraction of a voxel
 
 
 def find_instances(
@@ -28,35 +35,47 @@ def find_instances(
 ) -> Instances:
     """Every candidate object, best first, as benchmarks score them. They may overlap.
 
-    `watch` sees the network's run, if the cloud went through it in one piece.
+    `watch` sees the network's run, if the cloud went through it once and in one piece.
     """
     objects: list[tuple[np.ndarray, int, float]] = []
     point_classes = np.empty(len(cloud), np.int32) if model.surface_names else None
+    views = 1
+    if model.settings.inference.views > 1:
+        views = view_count(model, len(voxelise(cloud.xyz, model.voxel_size)))
     for rows, storey in storeys(cloud, model.settings):
-        run = run_network(model, storey, None if superpoint is None else superpoint[rows])
-        if watch and storey is cloud:
-            watch(run)
-        candidates = choose_candidates(model, *run)
-        found = candidates.on_points(model.settings.inference.min_points)
-        members = (rows[points] for points in found)
-        objects += zip(members, found.classes, found.scores, strict=True)
+        if views > 1:
+            predicted = _predict_by_vote(model, storey, views)
+        else:
+            run = run_network(model, storey, None if superpoint is None else superpoint[rows])
+            predicted = _prediction(model, *run)
+            if watch and storey is cloud:
+                watch(run)
+        found = predicted.candidates.on_points(model.settings.inference.min_points)
+        objects += zip((rows[points] for points in found), found.classes, found.scores, strict=True)
         if point_classes is not None:
-            labelled = label_points(model, storey, *run, candidates)
+            labelled = label_points(model, storey, predicted)
             point_classes[rows] = settle_points(labelled, storey.xyz, storey.ground).point_classes
-    best = sorted((each for each in objects if len(each[0])), key=lambda each: -each[2])
-    found = Instances.from_lists([b[0] for b in best], [b[1] for b in best], [b[2] for b in best])
-    return replace(found, point_classes=point_classes)
+    return replace(Instances.best_first(objects), point_classes=point_classes)
 
 
-def segment(model: Model, cloud: PointCloud) -> Segmentation:
+def view_count(model: Model, voxels: int) -> int:
+    """How many views of a whole cloud of this size vote."""
+    rules = model.settings.inference
+    views = min(rules.views, rules.view_voxels // max(voxels, 1))
+    exclusive = isinstance(model.settings.network.decoder, SeededDecoder)
+    return views if exclusive and views >= _LEAST_VIEWS else 1
+
+
+def segment(model: Model, cloud: PointCloud, views: int = 1) -> Segmentation:
     """The objects that a person would accept: confident, whole, and one to a point."""
-    parts = ((rows, _segment_storey(model, part)) for rows, part in storeys(cloud, model.settings))
+
+    def segment_storey(storey: PointCloud) -> Segmentation:
+        if views > 1:
+            return label_points(model, storey, _predict_by_vote(model, storey, views))
+        return label_points(model, storey, _prediction(model, *run_network(model, storey)))
+
+    parts = ((rows, segment_storey(part)) for rows, part in storeys(cloud, model.settings))
     return put_together(parts, len(cloud), model.all_names)
-
-
-def _segment_storey(model: Model, cloud: PointCloud) -> Segmentation:
-    sample, output = run_network(model, cloud)
-    return label_points(model, cloud, sample, output, choose_candidates(model, sample, output))
 
 
 def find_edges(model: Model, cloud: PointCloud) -> Segmentation:
@@ -83,6 +102,26 @@ def run_network(
 
 
 @torch.inference_mode()
-def choose_candidates(model: Model, sample: Sample, output: NetworkOutput) -> Candidates:
+def _prediction(model: Model, sample: Sample, output: NetworkOutput) -> WindowPrediction:
     choose = ranked_candidates if output.seeds is None else exclusive_candidates
-    return choose(sample, output, model.settings.inference)
+    candidates, probs = choose(sample, output, model.settings.inference), None
+    if model.surface_names and output.seeds is not None:
+        probs = output.seeds.class_logits.float().T.contiguous().softmax(0).T.cpu().numpy()
+    return WindowPrediction(candidates, sample.voxel_of_point.cpu().numpy(), probs)
+
+
+def _predict_by_vote(model: Model, cloud: PointCloud, views: int) -> WindowPrediction:
+    cells = voxelise(cloud.xyz, model.voxel_size / _VOTERS_ALONG_VOXEL, cloud.grid_origin)
+    voters = replace(cloud.take(cells.first_point), xyz=cells.mean(cloud.xyz))
+
+    def predict(view: int) -> WindowPrediction:
+        turned = voters.transformed(view_matrix(view, views)) if view else voters
+        return _prediction(model, *run_network(model, turned))
+
+    with side_by_side(predict, range(views), views if model.device.type == "cpu" else 1) as results:
+        predicted = list(results)
+    found = vote([each.candidates.on_points(0) for each in predicted], len(voters))
+    voxel, probs = predicted[0].voxel_of_point, None
+    if on_voters := [p.probs[p.voxel_of_point] for p in predicted if p.probs is not None]:
+        probs = group_mean(np.mean(on_voters, axis=0), voxel, int(voxel.max()) + 1)
+    return WindowPrediction(Candidates(found, cells.of_point), voxel[cells.of_point], probs)

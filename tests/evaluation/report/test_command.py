@@ -44,7 +44,7 @@ def test_every_figure_says_what_the_model_did(ease, report, puppet):
     assert Path("with.json").read_text() == Path("without.json").read_text()
 
     scores = json.loads(Path("with.json").read_text())
-    assert scores["version"] == 1
+    assert scores["version"] == 2
     table = rows(page, "#classes tr")
     assert table[0] == [ONE, "3", "33.3", "33.3", "33.3"]
     assert table[1] == [TWO, "2", *(f"{v:.1f}" for v in scores["classes"][TWO].values())]
