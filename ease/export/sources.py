@@ -12,7 +12,7 @@ from ease.core.errors import EaseError
 from ease.core.progress import Progress
 from ease.core.types import BACKGROUND
 from ease.geometry.frame import Frame
-from ease.io import SUFFIXES, Chunk, CloudFile, open_cloud, recorded_frame
+from ease.io import Chunk, CloudFile, clouds_in, open_cloud, recorded_frame
 from ease.io.columns import column_units
 from ease.io.table import InstanceTable, TableBuilder
 
@@ -117,12 +117,7 @@ def list_clouds(inputs: Sequence[Path]) -> list[Path]:
     """Files, and the clouds in folders, each once."""
     files: dict[Path, Path] = {}
     for path in inputs:
-        found = [path]
-        if path.is_dir():
-            visible = (file for file in path.iterdir() if not file.name.startswith("."))
-            found = sorted(file for file in visible if file.suffix.lower() in SUFFIXES)
-        if not found:
-            raise EaseError(f"{path} holds no .ply, .las or .laz file; name the files themselves.")
+        found = clouds_in(path, labelled=True) if path.is_dir() else [path]
         files |= {file.resolve(): file for file in found}
     return list(files.values())
 

@@ -6,11 +6,12 @@ from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
+from ease import io
 from ease.core.errors import EaseError
 from ease.core.files import read_text
 from ease.core.progress import Progress
 from ease.datasets.info import Split
-from ease.io import SUFFIXES
+from ease.io.folders import visible_files
 
 _VAL_FOLDERS = ("val", "valid", "validation")
 _VAL_SHARE = 0.2
@@ -26,10 +27,7 @@ class SourceFile(NamedTuple):
 def clouds_in(source: Path) -> list[Path]:
     if not source.exists():
         raise EaseError(f"{source} does not exist; give --source a folder of labelled clouds.")
-    paths = [p for p in _visible(source, "*") if p.suffix.lower() in SUFFIXES]
-    if not paths:
-        raise EaseError(f"There is no PLY, LAS or LAZ file in {source}; check --source.")
-    return paths
+    return io.clouds_in(source, nested=True, labelled=True) if source.is_dir() else [source]
 
 
 def find_files(source: Path, progress: Progress) -> list[SourceFile]:
@@ -65,23 +63,13 @@ def find_files(source: Path, progress: Progress) -> list[SourceFile]:
 
 def find_class_names(source: Path) -> dict[int, str] | None:
     """Names by the value that stands for them, from any classes.txt in the source."""
-    paths = (
-        _visible(source, "classes.txt") if source.is_dir() else [*source.parent.glob("classes.txt")]
-    )
+    folder = source if source.is_dir() else source.parent
+    paths = visible_files(folder, "classes.txt", nested=source.is_dir())
     tables = [_read_class_names(path) for path in paths]
     for path, table in zip(paths, tables, strict=True):
         if table != tables[0]:
             raise EaseError(f"{path} differs from {paths[0]}; make them the same, or keep one.")
     return tables[0] if tables else None
-
-
-def _visible(source: Path, pattern: str) -> list[Path]:
-    found = source.rglob(pattern) if source.is_dir() else [source]
-    return sorted(
-        path
-        for path in found
-        if path.is_file() and not any(p.startswith(".") for p in path.relative_to(source).parts)
-    )
 
 
 def _read_class_names(path: Path) -> dict[int, str]:

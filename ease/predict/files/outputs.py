@@ -7,26 +7,14 @@ from pathlib import Path
 from ease.core.errors import EaseError
 from ease.core.progress import Progress
 from ease.io.claims import claim_output, dropping_stale_table
+from ease.io.folders import clouds_in, output_name
 from ease.io.table import table_path
-from ease.io.writing import COPC_ENDING, SUFFIXES, check_suffix
-
-
-def _clouds_in(folder: Path) -> list[Path]:
-    visible = (path for path in folder.iterdir() if not path.name.startswith("."))
-    if clouds := sorted(path for path in visible if path.suffix.lower() in SUFFIXES):
-        return clouds
-    raise EaseError(f"{folder} holds no .ply, .las or .laz file; name the files themselves.")
-
-
-def _output_name(file: Path) -> str:
-    """A copy of COPC is plain LAZ."""
-    is_copc = file.name.lower().endswith(COPC_ENDING)
-    return file.name[: -len(COPC_ENDING)] + file.suffix if is_copc else file.name
+from ease.io.writing import check_suffix
 
 
 def pair_outputs(inputs: list[Path], out: Path, table: bool) -> dict[Path, Path]:
     """Fails at once if one result would overwrite another."""
-    files = [file for path in inputs for file in (_clouds_in(path) if path.is_dir() else [path])]
+    files = [file for path in inputs for file in (clouds_in(path) if path.is_dir() else [path])]
     if inputs == files[:1] and out.suffix and not out.is_dir():
         check_suffix(out)
         return {files[0]: out}
@@ -34,14 +22,14 @@ def pair_outputs(inputs: list[Path], out: Path, table: bool) -> dict[Path, Path]
         raise EaseError(f"{out} is a file, but -o has to be a folder here; name a folder.")
     claimed: dict[Path, Path] = {}
     for file in files:
-        target = out / _output_name(file)
+        target = out / output_name(file)
         target = table_path(target) if table else target
         # Some file systems ignore case.
         if (
             first := claimed.setdefault(Path(str(target).casefold()), file)
         ).resolve() != file.resolve():
             raise EaseError(f"{first} and {file} would both be written to {target}; rename one.")
-    return {file: out / _output_name(file) for file in claimed.values()}
+    return {file: out / output_name(file) for file in claimed.values()}
 
 
 @contextmanager
