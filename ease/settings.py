@@ -133,6 +133,7 @@ class Augment(Section, frozen=True):
     finest_spacing: Amount = 0.5  # in voxels: denser scans are thinned, or no voxel is an edge
     paste: Limit = 8  # the most instances taken from other scenes
     thin_to: Share = 0.5  # the smallest share of points kept
+    sparse_chance: Share = 0.0  # of keeping only a few percent, as an old survey would
     distortion: Amount = 0.0  # deviation of each entry of the linear map
     scale: Annotated[float, Meta(ge=0, lt=1)] = 0.2
     stretch: Annotated[float, Meta(ge=0, lt=1)] = 0.1  # of each axis on its own

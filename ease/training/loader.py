@@ -30,6 +30,7 @@ MOST_WORKERS = 12  # for each GPU
 _CROP_TRIES = 100
 _LEAST_CROP_POINTS = 20_000
 _THIN_BELOW = 0.6  # thinning that keeps a larger share of the points changes little
+_SPARSE_SHARES, _LEAST_SPARSE_POINTS = (0.02, 0.25), 2000
 _DENSITY_POINTS = 4000
 _SPACING_ERROR = 0.8, 1.6  # a crop's density differs from its survey's, and is thinned later
 
@@ -85,6 +86,8 @@ class _Samples:
         order = np.random.default_rng([seed, 0, epoch]).permutation(len(self.scenes))
         rng = np.random.default_rng([seed, 1, draw])
         scene = self._thinned(self._load(self.scenes[order[place]], rng))
+        if (chance := self.settings.augment.sparse_chance) and rng.random() < chance:
+            scene = _made_sparse(scene, rng)
         if pasted := rng.integers(self.settings.augment.paste + 1):
             scene = self._paste(scene, int(pasted), rng)
         stored, edges = self.dataset.info.edges, self.settings.edges
