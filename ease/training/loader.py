@@ -154,3 +154,10 @@ def use_one_thread(worker: int) -> None:
     """Otherwise every worker would start a thread for each core to label edges."""
     os.environ["NUMBA_NUM_THREADS"] = "1"
     numba.core.config.reload_config()
+
+
+def _made_sparse(scene: Scene, rng: np.random.Generator) -> Scene:
+    """A random few of the points, without edge labels."""
+    points = len(scene.cloud)
+    count = max(int(points * np.exp(rng.uniform(*np.log(_SPARSE_SHARES)))), _LEAST_SPARSE_POINTS)
+    return replace(scene.take(np.sort(rng.permutation(points)[:count])), edge=None)
