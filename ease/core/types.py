@@ -63,6 +63,7 @@ class PointCloud:
     origin: np.ndarray = field(default_factory=lambda: np.zeros(3))  # float64 [3]
     early_echo: np.ndarray | None = None  # bool [points]: a lidar return that is not its last
     ground: np.ndarray | None = None  # bool [points]: where the file says that the ground is
+    depth: np.ndarray | None = None  # [points]: if each is a mean, how far down its points reach
     grid_origin: np.ndarray | None = None  # [3]: where voxels start, if not at the lowest corner
 
     # Whether units and up axis are settled. `replace` resets it, since it may change them.
@@ -101,6 +102,7 @@ class PointCloud:
             faces=None,
             early_echo=_take(self.early_echo, rows),
             ground=_take(self.ground, rows),
+            depth=_take(self.depth, rows),
         )
         return taken.marked_upright() if self.is_upright else taken
 

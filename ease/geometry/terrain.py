@@ -18,16 +18,35 @@ class TerrainFit(NamedTuple):
     distance: np.ndarray  # [points]: in cells, across to the nearest ground
 
 
+class GroundCells(NamedTuple):
+    """A cloud seen from above. The rasters are [width, depth], and hold rows of the cloud."""
+
+    columns: np.ndarray  # int32 [points, 2]: each point's cell
+    lowest: np.ndarray  # each cell's lowest ground point, or -1
+    nearest: np.ndarray  # the same, or else the nearest cell's
+
+    @classmethod
+    def of(cls, xyz: np.ndarray, is_ground: np.ndarray, cell: float) -> "GroundCells":
+        """The points are finite, and at least one is ground."""
+        xyz = np.ascontiguousarray(xyz, np.float32)
+        columns = ((xyz[:, :2] - bounds(xyz)[0][:2]) / np.float32(cell)).astype(np.int32)
+        lowest = _lowest_ground(xyz, columns, is_ground, *(bounds(columns)[1] + 1))
+        return cls(columns, lowest, _nearest(lowest, columns))
+
+    @property
+    def support(self) -> np.ndarray:
+        """[points]: the ground point under or nearest to each."""
+        return self.nearest[self.columns[:, 0], self.columns[:, 1]]
+
+
 def fit_terrain(xyz: np.ndarray, is_ground: np.ndarray, cell: float) -> TerrainFit:
     """Each cell's terrain is a plane through its lowest ground point, or the nearest cell's.
 
-    The points are finite and about one to a voxel of this size. At least one is ground.
+    There is about one point to a voxel of this size.
     """
-    xyz = np.ascontiguousarray(xyz - bounds(xyz)[0], np.float32) / np.float32(cell)
-    columns = xyz[:, :2].astype(np.int32)
-    lowest = _lowest_ground(xyz, columns, is_ground, *(bounds(columns)[1] + 1))
-    slopes = _fit_slopes(xyz, lowest)
-    support = _nearest(lowest, columns)[columns[:, 0], columns[:, 1]]  # [points]: rows of `xyz`
+    cells = GroundCells.of(xyz, is_ground, cell)
+    xyz = np.ascontiguousarray(xyz, np.float32) / np.float32(cell)
+    slopes, support = _fit_slopes(xyz, cells.lowest), cells.support
     slope, step = slopes.take(support, axis=0), xyz - xyz.take(support, axis=0)
     along = step[:, :2].clip(-_FIT_REACH, _FIT_REACH) * slope
     height = (step[:, 2] - along[:, 0] - along[:, 1]) * np.float32(cell)

@@ -37,12 +37,13 @@ _PACKING = {
     "early_echo": _Packing(1, 255),
     "ground": _Packing(1, 255),
 }
+_LOWEST = 3  # the byte after the mean position
 _PLACE_STEPS = 256  # along a voxel's side
 
 
 @dataclass(frozen=True)
 class VoxelStore:
-    """Each voxel has a key, and bytes for its points' mean position and other fields."""
+    """Each voxel has a key, and bytes for its points' mean position, lowest z and other means."""
 
     folder: Path
     voxel_size: float
@@ -80,8 +81,9 @@ class VoxelStore:
         values = self._values(self.cells.rows(tile.window))
         corner = self.cells.coords[tile.window].min(axis=0) * CELL_VOXELS
         places = self.coords(tile) - corner + (values[:, :3] + 0.5) / _PLACE_STEPS
+        step = np.float32(self.voxel_size / _PLACE_STEPS)
         fields: dict[str, Any] = {}
-        start = 3
+        start = _LOWEST + 1
         for name in self.fields:
             width, scale, zero = _PACKING[name]
             packed = values[:, start] if width == 1 else values[:, start : start + width]
@@ -92,6 +94,7 @@ class VoxelStore:
         return PointCloud(
             (places * self.voxel_size).astype(np.float32),
             origin=(corner - grid.REACH) * self.voxel_size,
+            depth=(values[:, 2] - values[:, _LOWEST].astype(np.float32)) * step,
             grid_origin=np.zeros(3),
             **fields,
         )
@@ -145,11 +148,13 @@ def _piece_voxels(
     voxels = group_by_key(keys)
     keys, voxel, counts = keys[voxels.first_row], voxels.of_row, voxels.sizes
     with np.errstate(invalid="ignore"):
-        columns = [((places - np.floor(places)) * _PLACE_STEPS - 0.5).T]
+        within = (places - np.floor(places)).astype(np.float32) * _PLACE_STEPS - 0.5  # [3, points]
+    columns = [within.T]
     for name in fields:
         width, scale, zero = _PACKING[name]
         columns.append(getattr(piece, name).reshape(-1, width) * np.float32(scale) + zero)
     means = group_mean(np.concatenate(columns, axis=1, dtype=np.float32), voxel, len(keys))
+    means = np.insert(means, _LOWEST, voxels.reduce(np.minimum, within[2]), axis=1)
     inside = slice(int(len(keys) and keys[0] == grid.OUTSIDE), None)
     return keys[inside], np.column_stack([_to_bytes(means[inside]), _to_bytes(counts[inside])])
 
@@ -196,4 +201,5 @@ def _merge(runs: list[_SortedRun], marks: np.ndarray) -> Iterator[tuple[np.ndarr
             voxel = np.arange(shared.sum()).repeat(sizes[shared])
             sums = group_mean(parts, voxel, shared.sum())
             merged[shared] = _to_bytes(sums / sums[:, -1:])
+            merged[:, _LOWEST] = np.minimum.reduceat(values[:, _LOWEST], starts)
         yield keys[starts], np.ascontiguousarray(merged[:, :-1])

@@ -18,33 +18,43 @@ HEIGHT, SLOPE, BAND = 0, slice(1, 3), 3
 # In metres.
 _BAND_IN_GROUND = 0.25  # in a voxel that is mostly ground
 _BAND_ELSEWHERE = 0.15  # at the foot of a wall, or under a bush
-_DEEPEST = 0.5  # anything lower under the terrain is no part of it
+_DEEPEST = 1.0  # anything lower under the terrain is no part of it
 # In voxels.
-_BAND_PER_SLOPE = 0.5
+_BAND_PER_SLOPE = 0.7
+_STEEP = 0.05
 _SUPPORT_REACH = 3  # further from any ground, the terrain is only a guess
 
 
 def terrain_of_points(
-    cloud: PointCloud, voxel_of_point: np.ndarray, is_ground: np.ndarray, voxel_size: float
+    cloud: PointCloud,
+    voxel_of_point: np.ndarray,
+    centres: np.ndarray,
+    is_ground: np.ndarray,
+    voxel_size: float,
 ) -> np.ndarray:
     """float32 [points, 4], given the voxels that seem to be ground. NaN if there is no ground."""
-    centres = group_mean(cloud.xyz, voxel_of_point, len(is_ground))  # [voxels, 3]
     if cloud.ground is not None:
         known = group_mean(cloud.ground, voxel_of_point, len(is_ground)) >= 0.5
         if known.any():  # the network has a say only where the file has none
-            is_ground &= fit_terrain(centres, known, voxel_size).distance > _SUPPORT_REACH
-            is_ground |= known
+            far = fit_terrain(centres, known, voxel_size).distance > _SUPPORT_REACH
+            is_ground = known | (is_ground & far)
     if not is_ground.any():
         return np.full((len(cloud), 4), np.nan, np.float32)
-    fit = fit_terrain(centres, is_ground, voxel_size)
+    # Grass and crops lift a voxel's mean, but not its lowest point.
+    floors = centres.copy()  # [voxels, 3]
+    bottom = cloud.xyz[:, 2] if cloud.depth is None else cloud.xyz[:, 2] - cloud.depth
+    np.minimum.at(floors[:, 2], voxel_of_point, bottom.astype(np.float32))
+    fit = fit_terrain(floors, is_ground, voxel_size)
+    # On a slope, the lowest point is that much lower than the middle.
     steepness = np.hypot(*fit.slope.T) * (_BAND_PER_SLOPE * voxel_size)
     near = (fit.distance <= _SUPPORT_REACH) & (fit.height > -_DEEPEST)
     terrain = np.empty((len(centres), 4), np.float32)
-    terrain[:, HEIGHT] = np.where(is_ground, 0, fit.height)  # a cliff has many in one column
+    # Where the ground is steep, a column has several voxels of it.
+    terrain[:, HEIGHT] = np.where(is_ground & (steepness > _STEEP * voxel_size), 0, fit.height)
     terrain[:, SLOPE] = fit.slope
-    terrain[:, BAND] = np.where(near, _BAND_ELSEWHERE, -np.inf)
+    terrain[:, BAND] = np.where(near, _BAND_ELSEWHERE + steepness, -np.inf)
     terrain[is_ground, BAND] = _BAND_IN_GROUND + steepness[is_ground]
-    steps = cloud.xyz - centres.take(voxel_of_point, axis=0)
+    steps = cloud.xyz - floors.take(voxel_of_point, axis=0)
     return moved(terrain.take(voxel_of_point, axis=0), steps)
 
 

@@ -5,9 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from ease.core.types import BACKGROUND, PointCloud, Segmentation
+from ease.geometry.flat_roofs import flat_roofs
+from ease.geometry.voxels import group_mean
 from ease.model.file import Model
 from ease.predict.window.candidates import Candidates
 from ease.predict.window.ground import GROUND, on_ground, terrain_of_points
+
+_BUILDING = "building"
 
 
 @dataclass(frozen=True)
@@ -24,11 +28,16 @@ def label_points(model: Model, cloud: PointCloud, predicted: WindowPrediction) -
     if predicted.probs is not None:
         classes = predicted.probs.argmax(1).astype(np.int16)  # [voxels]
         classes[classes == len(model.all_names)] = BACKGROUND
-        semantic = classes[voxel_of_point]
         if GROUND in model.surface_names:
             is_ground = classes == model.all_names.index(GROUND)
-            terrain = terrain_of_points(cloud, voxel_of_point, is_ground, model.voxel_size)
+            centres = group_mean(cloud.xyz, voxel_of_point, len(classes))  # [voxels, 3]
+            if _BUILDING in model.class_names and is_ground.any():
+                building = model.class_names.index(_BUILDING)
+                roofs = flat_roofs(centres, is_ground, classes == building, model.voxel_size)
+                classes[roofs], is_ground[roofs] = building, False
+            terrain = terrain_of_points(cloud, voxel_of_point, centres, is_ground, model.voxel_size)
             size[on_ground(terrain, cloud.ground)] = 0
+        semantic = classes[voxel_of_point]
     owner, kept = _claim(model, found, np.bincount(found.unit_of_point, size))
     classes, scores = found.on_units.classes[kept], found.on_units.scores[kept].clip(0, 1)
     instance = owner[found.unit_of_point]

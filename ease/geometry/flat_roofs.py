@@ -1,0 +1,54 @@
+"""Wide flat roofs that were taken for ground, since no wall can be seen from their middle."""
+
+import numpy as np
+
+from ease.geometry.graphs import graph_components
+from ease.geometry.terrain import GroundCells
+
+_DROP = 2.0  # metres: the least height of a wall
+_MOSTLY_DOWN = 0.8  # of a roof's border
+_ROOF_RIM = 0.3  # of the building cells near its edge: those at its own height
+_RIM_CELLS = 4
+_LEVEL_WITH = 1.5  # metres
+_STEEPEST_GROUND = 0.6  # a rise over its run that joins two cells, besides this many metres:
+_ROUGHNESS = 0.3
+
+
+def flat_roofs(
+    xyz: np.ndarray, is_ground: np.ndarray, is_building: np.ndarray, cell: float
+) -> np.ndarray:
+    """bool [points]: the `is_ground` points that lie on roofs.
+
+    A roof is a patch of ground from which the rest steps down all round, and whose rim is building
+    at the same height. A mesa has no such rim, a courtyard does not step down, and a quay or an
+    embankment runs off the cloud's edge.
+    """
+    cells = GroundCells.of(xyz, is_ground, cell)
+    nearest, z = cells.nearest, xyz[:, 2]
+    # Ground points whose territories meet, with the higher one first.
+    first = np.concatenate([nearest[1:].ravel(), nearest[:, 1:].ravel()])
+    second = np.concatenate([nearest[:-1].ravel(), nearest[:, :-1].ravel()])
+    first, second = first[first != second], second[first != second]
+    step = xyz.take(first, axis=0) - xyz.take(second, axis=0)  # [borders, 3]
+    drop = np.abs(step[:, 2])
+    if not (drop > _DROP).any():
+        return np.zeros(len(xyz), bool)
+    upper, lower = np.where(step[:, 2] > 0, [first, second], [second, first])
+    run = np.hypot(step[:, 0], step[:, 1])
+    joined = drop < np.minimum(_ROUGHNESS + _STEEPEST_GROUND * run, _DROP)
+    patch = graph_components(len(xyz), np.column_stack([upper, lower])[joined])
+
+    def per_patch(rows: np.ndarray) -> np.ndarray:
+        return np.bincount(patch[rows], minlength=len(xyz))
+
+    between = patch[upper] != patch[lower]
+    down, up = per_patch(upper[between & (drop > _DROP)]), per_patch(lower[between])
+    support = cells.support  # [points]
+    offset = xyz - xyz.take(support, axis=0)
+    near = is_building & (np.hypot(offset[:, 0], offset[:, 1]) < _RIM_CELLS * cell)
+    level = near & (np.abs(z - z[support]) < _LEVEL_WITH)
+    is_roof = down > _MOSTLY_DOWN * (down + up)
+    at_edge = np.concatenate([nearest[[0, -1]].ravel(), nearest[:, [0, -1]].ravel()])
+    is_roof &= per_patch(at_edge) == 0
+    is_roof &= per_patch(support[level]) > _ROOF_RIM * per_patch(support[near])
+    return is_ground & is_roof[patch[support]]
