@@ -13,7 +13,7 @@ from ease.core.types import PointCloud, Segmentation
 from ease.geometry.runs import run_starts
 from ease.geometry.summary import CloudSummary
 from ease.predict.tiling import grid
-from ease.predict.tiling.tiles import Tile, plan_tiles
+from ease.predict.tiling.tiles import Tile
 from ease.predict.tiling.window_model import WindowModel
 from ease.predict.tiling.workers import segment_tiles
 from ease.predict.window.parts import put_together
@@ -43,7 +43,7 @@ def segment_directly(cloud: PointCloud, model: WindowModel) -> Segmentation | No
     keys = grid.voxel_keys(grid.in_voxels(cloud.xyz, model.voxel_size))
     ordered = np.sort(keys[keys != grid.OUTSIDE])
     cells = grid.Cells.of(ordered[run_starts(ordered)])
-    tiles = plan_tiles(cells, model.tile_voxels, model.min_voxels)
+    tiles = model.plan(cells)
     if not all(tile.in_core(cells).all() for tile in tiles):
         return None
 

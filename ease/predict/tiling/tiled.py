@@ -20,7 +20,7 @@ from ease.core.types import BACKGROUND, PointCloud, Segmentation
 from ease.predict.tiling.grid import CELL_VOXELS
 from ease.predict.tiling.stitch import Stitched, TileResult, stitch
 from ease.predict.tiling.store import VoxelStore, build_store
-from ease.predict.tiling.tiles import MARGIN, Tile, plan_tiles
+from ease.predict.tiling.tiles import MARGIN, Tile
 from ease.predict.tiling.window_model import WindowModel
 from ease.predict.tiling.workers import segment_tiles
 
@@ -92,7 +92,7 @@ class _TileRun:
 
     def __init__(self, store: VoxelStore, model: WindowModel, folder: Path) -> None:
         self.store, self.model = store, model.for_cloud(len(store))
-        self.tiles = plan_tiles(store.cells, model.tile_voxels, model.min_voxels)
+        self.tiles = model.plan(store.cells)
         job = FORMAT_VERSION, store.checksum, model.checksum, model.tile_voxels, model.min_voxels
         name = f"{zlib.crc32(repr(job).encode()):08x}"
         self.paths = [folder / f"{name}-{index}.safetensors" for index in range(len(self.tiles))]

@@ -27,8 +27,13 @@ class Tile:
         return ((coords >= self.low) & (coords < self.high)).all(axis=1)
 
 
-def plan_tiles(cells: Cells, tile_voxels: int, min_voxels: int) -> list[Tile]:
-    """Tiles covering every cell, except for parts too small or thin to hold an object."""
+def plan_tiles(
+    cells: Cells, tile_voxels: int, min_voxels: int, one_layer: bool = False
+) -> list[Tile]:
+    """Tiles covering every cell, except for parts too small or thin to hold an object.
+
+    With `one_layer`, whatever floats far over or under the rest, such as a cloud, is left out too.
+    """
     tiles = []
     waiting = [Tile(np.full(3, -_UNBOUNDED), np.full(3, _UNBOUNDED), np.arange(len(cells.keys)))]
     while waiting:
@@ -38,7 +43,7 @@ def plan_tiles(cells: Cells, tile_voxels: int, min_voxels: int) -> list[Tile]:
             continue
         if counts.max() < min(min_voxels, LEAST_IN_A_CELL):
             continue
-        parts = _split_at_gaps(tile, cells, min_voxels)
+        parts = _split_at_gaps(tile, cells, min_voxels, one_layer)
         if parts := parts or _split_to_fit(tile, cells, core, tile_voxels):
             waiting += reversed(parts)
         else:
@@ -46,16 +51,34 @@ def plan_tiles(cells: Cells, tile_voxels: int, min_voxels: int) -> list[Tile]:
     return tiles
 
 
-def _split_at_gaps(tile: Tile, cells: Cells, min_voxels: int) -> list[Tile]:
+def _split_at_gaps(tile: Tile, cells: Cells, min_voxels: int, one_layer: bool) -> list[Tile]:
     """At wide gaps, and at any gap with only stray points beyond it."""
-    for along in cells.coords[tile.window].T:
+    for axis, along in enumerate(cells.coords[tile.window].T):
         order = np.argsort(along, kind="stable")
         steps, before = np.diff(along[order]), cells.counts[tile.window[order]].cumsum()
         strays = np.minimum(before, before[-1] - before)[:-1] < min_voxels
         if len(gaps := np.flatnonzero(steps > np.where(strays, 1, GAP))):
             parts = np.split(tile.window[order], gaps + 1)
+            if one_layer and axis == 2:
+                parts = _without_floating(parts, cells)
             return [replace(tile, window=np.sort(part)) for part in parts]
     return []
+
+
+def _without_floating(layers: list[np.ndarray], cells: Cells) -> list[np.ndarray]:
+    """Without those that lie mostly over or under the largest."""
+    largest = max(layers, key=lambda layer: cells.counts[layer].sum())
+    ground = _columns(cells.coords[largest])
+    return [
+        layer
+        for layer in layers
+        if layer is largest or np.isin(_columns(cells.coords[layer]), ground).mean() < 0.5
+    ]
+
+
+def _columns(coords: np.ndarray) -> np.ndarray:
+    """One number for each x and y."""
+    return coords[:, 0] * _UNBOUNDED + coords[:, 1]
 
 
 def _split_to_fit(tile: Tile, cells: Cells, core: np.ndarray, tile_voxels: int) -> list[Tile]:
@@ -78,6 +101,6 @@ def _split_to_fit(tile: Tile, cells: Cells, core: np.ndarray, tile_voxels: int) 
 
 def _tiles_needed(coords: np.ndarray, voxels: int, tile_voxels: int) -> int:
     """An estimate, so that windows come out nearly full and little is segmented twice."""
-    columns = len(np.unique(coords[:, 0] << 32 | coords[:, 1]))
+    columns = len(np.unique(_columns(coords)))
     side = math.sqrt(0.9 * tile_voxels * columns / voxels) - 2 * MARGIN
     return max(2, math.ceil(columns / max(side, 1) ** 2))

@@ -5,6 +5,9 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from ease.core.types import PointCloud, Segmentation
+from ease.predict.tiling.grid import Cells
+from ease.predict.tiling.tiles import Tile, plan_tiles
+from ease.predict.window.ground import NOISE
 
 
 @dataclass(frozen=True)
@@ -21,6 +24,9 @@ class WindowModel:
     checksum: int = 0  # tiles finished by another model are not resumed
     # How to segment the windows of a cloud of so many voxels, if small clouds get more care.
     segment_for: Callable[[int], Callable[[PointCloud], Segmentation]] | None = None
+
+    def plan(self, cells: Cells) -> list[Tile]:
+        return plan_tiles(cells, self.tile_voxels, self.min_voxels, NOISE in self.class_names)
 
     def for_cloud(self, voxels: int) -> Self:
         return replace(self, segment=self.segment_for(voxels)) if self.segment_for else self

@@ -24,7 +24,7 @@ class WindowPrediction:
 def label_points(model: Model, cloud: PointCloud, predicted: WindowPrediction) -> Segmentation:
     found, voxel_of_point = predicted.candidates, predicted.voxel_of_point
     size = (1 / np.bincount(voxel_of_point).astype(np.float32))[voxel_of_point]  # in voxels
-    semantic = terrain = None
+    semantic = terrain = roofs = None
     if predicted.probs is not None:
         classes = predicted.probs.argmax(1).astype(np.int16)  # [voxels]
         classes[classes == len(model.all_names)] = BACKGROUND
@@ -41,7 +41,18 @@ def label_points(model: Model, cloud: PointCloud, predicted: WindowPrediction) -
     owner, kept = _claim(model, found, np.bincount(found.unit_of_point, size))
     classes, scores = found.on_units.classes[kept], found.on_units.scores[kept].clip(0, 1)
     instance = owner[found.unit_of_point]
+    if roofs is not None and roofs.any():
+        _adopt(cloud.xyz, instance, roofs[voxel_of_point], np.flatnonzero(classes == building))
     return Segmentation(instance, classes, scores, model.all_names, semantic, terrain)
+
+
+def _adopt(xyz: np.ndarray, instance: np.ndarray, orphans: np.ndarray, objects: np.ndarray) -> None:
+    """Give each of the `orphans` that is in no object to the nearest of these `objects`."""
+    from scipy.spatial import KDTree
+
+    orphans, members = orphans & (instance < 0), np.flatnonzero(np.isin(instance, objects))
+    if len(members):
+        instance[orphans] = instance[members[KDTree(xyz[members]).query(xyz[orphans])[1]]]
 
 
 def _claim(model: Model, found: Candidates, sizes: np.ndarray) -> tuple[np.ndarray, list[int]]:
