@@ -1,6 +1,7 @@
 """The entry point. Commands import the library when they run, so that --help stays instant."""
 
 import sys
+from typing import Annotated
 
 import typer
 
@@ -17,8 +18,9 @@ from ease_cli import (
 )
 from ease_cli.console import show_error
 from ease_cli.process import keep_freed_memory, wait_briefly_for_threads
+from ease_cli.version import __version__
 
-app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, add_completion=False)
+app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
 app.command(epilog=predict.EXAMPLE)(predict.predict)
 app.command(epilog=prepare.EXAMPLE)(prepare.prepare)
 app.command(epilog=edges.EXAMPLE)(edges.edges)
@@ -29,8 +31,19 @@ app.command("eval", epilog=evaluate.EXAMPLE)(evaluate.evaluate)
 app.command("import", epilog=import_checkpoint.EXAMPLE)(import_checkpoint.import_checkpoint)
 
 
+def _show_version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"ease {__version__}")
+        raise typer.Exit
+
+
 @app.callback(epilog="Example: ease predict scan.ply -o out.ply")
-def ease() -> None:
+def ease(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
     """Find objects in point clouds."""
 
 

@@ -10,6 +10,7 @@ from ease.core.types import BACKGROUND
 from ease.export.segmented import Colouring, Segmented
 from ease.export.thinning import point_colours
 from ease.geometry.frame import TURNS
+from ease.io.foreign.formats import INSTALL_FORMATS
 from ease.io.marks import GENERATOR
 
 
@@ -38,7 +39,7 @@ def write_glb(segmented: Segmented, out: Path, colouring: Colouring | None) -> i
     try:
         import trimesh
     except ImportError:
-        raise EaseError("Writing GLB needs trimesh; run `pip install trimesh`.") from None
+        raise EaseError(f"Writing GLB needs trimesh; {INSTALL_FORMATS}.") from None
     path = segmented.sources.first.path
     if (faces := object_faces(segmented)) is None:
         raise EaseError(f"{path} has no faces, which GLB needs; write .ply or .html instead.")

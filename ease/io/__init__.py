@@ -1,4 +1,4 @@
-"""Users' PLY, LAS and LAZ files: streamed in, and given back whole."""
+"""Users' point cloud files: streamed in, and given back whole as PLY, LAS or LAZ."""
 
 from ease.io.folders import INPUT_SUFFIXES, clouds_in, output_name
 from ease.io.reading import find_frame, open_cloud, read_cloud, recorded_frame

@@ -3,9 +3,13 @@
 from pathlib import Path
 
 from ease.core.errors import EaseError
+from ease.io.foreign import npy, text_layout
+from ease.io.foreign.formats import READERS
 from ease.io.writing import COPC_ENDING, SUFFIXES
 
-INPUT_SUFFIXES = SUFFIXES
+INPUT_SUFFIXES = (*SUFFIXES, *READERS)
+_GENERAL_SUFFIXES = (".txt", ".csv", ".npy")  # most such files are not clouds
+_MATRIX_ROWS = 4  # no more than a pose has
 
 
 def visible_files(folder: Path, pattern: str = "*", nested: bool = False) -> list[Path]:
@@ -20,9 +24,38 @@ def visible_files(folder: Path, pattern: str = "*", nested: bool = False) -> lis
 def clouds_in(folder: Path, nested: bool = False, labelled: bool = False) -> list[Path]:
     """At least one. Beside `labelled` PLY or LAS files, other formats are taken for raw scans."""
     files = visible_files(folder, nested=nested)
-    if clouds := [path for path in files if path.suffix.lower() in INPUT_SUFFIXES]:
+    clouds = [path for path in files if path.suffix.lower() in SUFFIXES]
+    others = [path for path in files if path.suffix.lower() in READERS]
+    if clouds:
+        converted = {path.with_name(output_name(path)).with_suffix("") for path in clouds}
+        others = [
+            path
+            for path in ([] if labelled else others)
+            if path.suffix.lower() not in _GENERAL_SUFFIXES
+            and path.with_suffix("") not in converted
+        ]
+    if clouds := sorted([*clouds, *filter(_holds_points, others)]):
         return clouds
-    raise EaseError(f"{folder} holds no .ply, .las or .laz file; name the files themselves.")
+    raise EaseError(
+        f"{folder} holds no point cloud ({' '.join(INPUT_SUFFIXES)}); name the files themselves."
+    )
+
+
+def _holds_points(path: Path) -> bool:
+    """Lenient, so that a cloud with a fault is reported and not passed over."""
+    from ease.io.marks import is_ours
+
+    if path.name == "classes.txt" or is_ours(path):
+        return False
+    if path.suffix.lower() not in _GENERAL_SUFFIXES:
+        return True
+    try:
+        if path.suffix.lower() == ".npy":
+            return npy.holds_points(array := npy.map_array(path)) and len(array) > _MATRIX_ROWS
+        with path.open(encoding="latin-1") as stream:
+            return len(text_layout.find_rows(text_layout.first_lines(stream))[1]) > _MATRIX_ROWS
+    except EaseError:
+        return False
 
 
 def output_name(file: Path) -> str:

@@ -1,4 +1,4 @@
-"""Writing a LAS or LAZ copy of a LAS, LAZ or PLY file."""
+"""Writing a LAS or LAZ copy of any file."""
 
 import struct
 import zlib
@@ -21,7 +21,7 @@ from ease.io.crs import las_wkt
 from ease.io.las import COMPRESSION, EXTRA_BYTES, STAMP, UNDESCRIBED, LasFile
 from ease.io.las_layout import Record, extra_name
 from ease.io.ply import PlyFile
-from ease.io.source import RGB, Chunk
+from ease.io.source import RGB, Chunk, CloudFile
 from ease.io.stamp import BLANK
 
 VERSION = laspy.header.Version(1, 4)  # the first in which other tools read extra fields unasked
@@ -201,12 +201,19 @@ class LasCopy(_LasWriter):
                 )
 
 
-class LasFromPly(_LasWriter):
+def _beyond_points(source: CloudFile) -> list[str]:
+    if not isinstance(source, PlyFile):
+        return [] if source.faces() is None else ["faces"]
+    elements = [e.name for e in source.header.elements if e.count and e is not source.points]
+    return elements + [p.name for p in source.points.properties if p.length_dtype is not None]
+
+
+class LasFromAny(_LasWriter):
     """Attributes go to the standard field of their name if they fit, else to extra fields."""
 
-    def __init__(self, changes: Changes, stream: BufferedWriter, source: PlyFile) -> None:
+    def __init__(self, changes: Changes, stream: BufferedWriter) -> None:
         super().__init__(changes, stream)
-        self.source = source
+        self.source = source = changes.source
         coloured = changes.recolour or bool(source.colour_columns)
         number = 8 if "nir" in source.field_names else 7 if coloured else 6
         header = laspy.LasHeader(version=VERSION, point_format=number)
@@ -224,9 +231,7 @@ class LasFromPly(_LasWriter):
         extras = {name: _describe(name, types[column]) for column, name in self.extras.items()}
         if source.stated_crs is not None:
             header.vlrs.append(WktCoordinateSystemVlr(las_wkt(source.stated_crs)))
-        lost = [e.name for e in source.header.elements if e.count and e is not source.points]
-        lost += [item.name for item in source.points.properties if item.length_dtype is not None]
-        if lost and not changes.subset:
+        if not changes.subset and (lost := _beyond_points(source)):
             changes.note(f"LAS has no place for {', '.join(lost)}; write .ply to keep everything.")
         self.begin(header, list(header.vlrs), extras)
 

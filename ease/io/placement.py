@@ -75,6 +75,15 @@ def _stated_scale(
     return matrix
 
 
+def _guessed_up(summary: CloudSummary, usual_up: str | None) -> str | None:
+    """The guess favours Z, so a cloud is first judged as its format means it to stand."""
+    if usual_up and usual_up != "z":
+        standing = summary.transformed(turn_to(parse_up(usual_up)))
+        if guess_up(standing) == "z":
+            return usual_up
+    return guess_up(summary) or usual_up
+
+
 def place(
     name: str,
     summary: CloudSummary,
@@ -83,10 +92,12 @@ def place(
     crs: "CRS | None" = None,
     progress: Progress = SILENT,
     checked: bool = True,
+    usual_up: str | None = None,
 ) -> Placement:
     """`summary` is in the cloud's own coordinates. `up` and `units` override the CRS and guesses.
 
     Unless `checked`, doubtful units and lost precision are accepted.
+    `usual_up` holds if the cloud shows no up of its own.
     """
     check_frame_options(up, units)
     stated = None if units else _stated_scale(name, summary, crs, progress)
@@ -103,7 +114,7 @@ def place(
             "scale are damaged; export it again."
         )
     is_mapped = stated is not None or (crs is not None and crs.geodetic_crs is not None)
-    found = up if up != "auto" else "z" if is_mapped else guess_up(scaled)
+    found = up if up != "auto" else "z" if is_mapped else _guessed_up(scaled, usual_up)
     turn = turn_to(parse_up(found or "z"))
     upright = scaled.transformed(turn)
     units_unknown = units is None and stated is None and crs is None

@@ -1,4 +1,4 @@
-"""Writing a PLY copy of a PLY or LAS file."""
+"""Writing a PLY copy of any file."""
 
 import re
 from dataclasses import replace
@@ -10,6 +10,7 @@ from msgspec.structs import replace as restamp
 from ease.core.errors import EaseError
 from ease.io.changes import CLASSIFICATION, Changes, Writer, copy_span
 from ease.io.ply import RAW_ROW, ROW_SPAN, PlyFile
+from ease.io.ply_faces import binary_faces, face_element
 from ease.io.ply_header import BYTE_ORDERS, Element, Header, Property
 from ease.io.source import RGB, SCALAR_PREFIX, Chunk, naming
 
@@ -105,8 +106,8 @@ class PlyCopy(_PlyWriter):
         super().finish()
 
 
-class PlyFromLas(_PlyWriter):
-    """Double coordinates, a property for each attribute, and the CRS in a comment."""
+class PlyFromAny(_PlyWriter):
+    """Double coordinates, a property for each attribute, any faces, and the CRS in a comment."""
 
     def __init__(self, changes: Changes, stream: BufferedWriter) -> None:
         super().__init__(changes, stream)
@@ -123,9 +124,10 @@ class PlyFromLas(_PlyWriter):
         kept += [Property(name, self.types[column]) for column, name in names.items()]
         crs = source.stated_crs
         stamp = restamp(changes.stamp, crs=None if crs is None else crs.to_wkt())
-        self.begin(
-            Header("binary_little_endian", [Element("vertex", source.count)], [], stamp), 0, kept
-        )
+        self.faces = None if changes.subset else source.faces()
+        elements = [Element("vertex", source.count)]
+        elements += [] if self.faces is None else [face_element(len(self.faces), "<")]
+        self.begin(Header("binary_little_endian", elements, [], stamp), 0, kept)
 
     def _ply_type(self, column: str) -> np.dtype:
         source = self.changes.source
@@ -145,3 +147,8 @@ class PlyFromLas(_PlyWriter):
                     "write .las or .laz."
                 )
         self.write_columns([*chunk.xyz.T, *kept.values(), *colours.values(), *added.values()])
+
+    def finish(self) -> None:
+        if self.faces is not None:
+            self.stream.write(binary_faces(self.faces, "<"))
+        super().finish()

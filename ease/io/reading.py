@@ -12,13 +12,14 @@ from ease.core.progress import SILENT, Progress
 from ease.core.types import PointCloud
 from ease.geometry.frame import Frame
 from ease.geometry.summary import SAMPLE_POINTS, CloudSummary, summarise_cloud
+from ease.io.foreign.formats import open_foreign
 from ease.io.placement import Placement, UnknownUnitsError, UnknownUpError, place, with_faces
 from ease.io.ply import PlyFile
 from ease.io.source import MAX_POINTS, Chunk, CloudFile, naming
 
 
 def open_cloud(path: str | Path) -> CloudFile:
-    """Check a PLY, LAS or LAZ file's header. The content decides the format, not the name."""
+    """Check a PLY, LAS or LAZ file's header, or parse another format. Content beats the name."""
     path = Path(path)
     with naming(path):
         if not path.is_file():
@@ -35,7 +36,7 @@ def open_cloud(path: str | Path) -> CloudFile:
 
             source = LasFile(path)
         elif start:
-            raise EaseError("is not a PLY, LAS or LAZ file; convert it with CloudCompare or PDAL.")
+            source = open_foreign(path, start)
         else:
             raise EaseError("is empty; copy or export it again.")
         if source.count > MAX_POINTS:
@@ -56,7 +57,8 @@ def place_file(
     if source.count < SAMPLE_POINTS and (faces := source.faces()) is not None and len(faces):
         xyz = np.concatenate([chunk.xyz for chunk in source.chunks(geometry_only=True)])
         summary = with_faces(summary, xyz, faces)
-    return place(str(source.path), summary, up, units, source.stated_crs, progress, checked)
+    name, crs = str(source.path), source.stated_crs
+    return place(name, summary, up, units, crs, progress, checked, source.usual_up)
 
 
 def find_frame(
@@ -117,7 +119,7 @@ def cloud_in_frame(source: CloudFile, frame: Frame, with_normals: bool = True) -
 def read_cloud(
     path: str | Path | CloudFile, up: str = "auto", units: str | None = None
 ) -> PointCloud:
-    """Every row of a PLY, LAS or LAZ file, in order, as metres with Z up. NaN rows stay NaN."""
+    """Every point of a file, in order, as metres with Z up. NaN rows stay NaN."""
     source = path if isinstance(path, CloudFile) else open_cloud(path)
     return cloud_in_frame(source, find_frame(source, up, units)).marked_upright()
 

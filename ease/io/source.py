@@ -154,6 +154,8 @@ class CloudFile(ABC):
     columns: dict[str, np.dtype]  # every number that a point has besides its coordinates
     decoded_bytes: int
     is_lidar = False  # whether it has LAS's classification and flags
+    left_out: tuple[str, ...] = ()  # what the file holds that no copy of ours can
+    usual_up: str | None = None  # by the format's standard, for a cloud that shows none
 
     @abstractmethod
     def read_records(self, geometry_only: bool) -> Iterator[np.ndarray]:

@@ -16,7 +16,7 @@ from ease.core.types import PointCloud
 from ease.io.changes import Changes, Writer
 from ease.io.edits import edited_fields
 from ease.io.ply import PlyFile
-from ease.io.ply_writer import PlyCopy, PlyFromLas
+from ease.io.ply_writer import PlyCopy, PlyFromAny
 from ease.io.source import NORMAL_NAMES, RGB, CloudFile
 from ease.io.stamp import FORMAT_VERSION, Stamp
 
@@ -42,14 +42,13 @@ def _start_writer(changes: Changes, stream: BufferedWriter, suffix: str) -> Writ
     if suffix == ".ply" and isinstance(source, PlyFile):
         return PlyCopy(changes, stream, source)
     if suffix == ".ply":
-        return PlyFromLas(changes, stream)
+        return PlyFromAny(changes, stream)
     from ease.io.las import LasFile
-    from ease.io.las_writer import LasCopy, LasFromPly
+    from ease.io.las_writer import LasCopy, LasFromAny
 
-    if isinstance(source, PlyFile):
-        return LasFromPly(changes, stream, source)
-    assert isinstance(source, LasFile)
-    return LasCopy(changes, stream, source)
+    if isinstance(source, LasFile):
+        return LasCopy(changes, stream, source)
+    return LasFromAny(changes, stream)
 
 
 @contextmanager
@@ -86,6 +85,8 @@ def copy_writer(
         subset=subset,
     )
     changes = Changes(source, types, own, edited, stamp, recolour, classify, subset, progress)
+    if source.left_out:
+        changes.note(f"the copy leaves out {', '.join(source.left_out)}.")
     if out.name.lower().endswith(COPC_ENDING):
         progress.note(f"{out} will be plain LAZ; `pdal translate` can make COPC of it.")
     with atomic_path(out) as temporary, temporary.open("wb") as stream:
