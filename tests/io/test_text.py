@@ -50,6 +50,8 @@ def test_spellings_give_the_same_points(tmp_path, content):
         ("x,y,z\n1,2,oops\n4,5,6\n", "'oops' in place of a number.* line 2"),
         ("x,y,z\n1,5,2,5,3,5\n", "3 names .* 6 values"),
         ("1,234;5.5;6\n", "'5.5' in place of a number such as 1234,5"),
+        ("1,2,3\n#DIV/0!,5,6\n", "'#DIV/0!' in place of a number"),
+        ("1'234.5;2;3;4\n", "in place of a number such as 1234.5"),
         ("a,b,c,d\n1,2,3,4\n", "header without x, y and z"),
         ("1 5.5 6 7\n2 5.1 6 7\n3 5.7 6 7\n", "counts the rows"),
         ("3\n1 2 3\n4 5 6\n", "shorter than its header"),

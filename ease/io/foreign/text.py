@@ -13,7 +13,7 @@ from ease.core.errors import EaseError
 from ease.io.foreign.file import Block, ForeignFile
 from ease.io.foreign.names import guessed_columns
 from ease.io.foreign.text_layout import (
-    COMMENT_MARKS,
+    COMMENT,
     MAX_LINE_LENGTH,
     MISSING,
     TextLayout,
@@ -24,7 +24,7 @@ from ease.io.foreign.text_layout import (
 from ease.io.source import TRUNCATED
 
 BLOCK_CHARACTERS = 8 << 20
-_COMMENT = re.compile(rf"^[ \t]*({'|'.join(COMMENT_MARKS)}).*".encode(), re.MULTILINE)
+_COMMENT_LINES = re.compile(f"^{COMMENT.pattern}.*".encode(), re.MULTILINE)
 
 
 def read(path: Path) -> ForeignFile:
@@ -64,8 +64,8 @@ def _parse(text: bytes, layout: TextLayout, counts: list[int]) -> list[np.ndarra
             counts.append(int(row.text))
         return "error" if layout.problem(row.text) else "skip"
 
-    if any(mark[0].encode() in text for mark in COMMENT_MARKS):
-        text = _COMMENT.sub(b"", text)
+    if b"#" in text or b"/" in text:
+        text = _COMMENT_LINES.sub(b"", text)
     if layout.separator == " ":
         text = _with_single_spaces(text)
     names = list(map(str, range(layout.width)))

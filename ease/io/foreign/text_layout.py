@@ -13,8 +13,9 @@ from ease.io.foreign.names import UNIT, named_columns
 SAMPLE_LINES = 200
 MAX_LINE_LENGTH = 1 << 16
 SEPARATORS = {";": "semicolons", "|": "bars", ",": "commas", "\t": "tabs", " ": "spaces"}
-COMMENT_MARKS = ("#", "//")
-MISSING = ("", "NA", "N/A", "n/a", "null", "NULL", "None")
+COMMENT = re.compile(r"[ \t]*(//|#(?![A-Z/0]+[!?]|N/A))")  # but not a spreadsheet's #DIV/0!
+MISSING = ("", "NA", "N/A", "#N/A", "n/a", "null", "NULL", "None")
+_GROUPED = re.compile(r"[+-]?\d{1,3}([\s,.']\d{3})+([.,]\d+)?")
 _NUMBER = re.compile(r"[+-]?((\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?|nan|inf|infinity)", re.I | re.ASCII)
 
 
@@ -32,7 +33,7 @@ class TextLayout:
     def problem(self, line: str) -> str | None:
         """Why a line among the points is not one."""
         cells = split(line, self.separator)
-        if not any(cells) or line.lstrip().startswith(COMMENT_MARKS) or self.is_count(line):
+        if not any(cells) or COMMENT.match(line) or self.is_count(line):
             return None
         if len(cells) != self.width:
             return f"does not have {self.width} values separated by {SEPARATORS[self.separator]}"
@@ -75,7 +76,7 @@ def find_rows(lines: list[str]) -> tuple[str, dict[int, list[str]]]:
             cells = split(line, separator)
             numbers = sum(map(is_number, cells))
             is_row = numbers >= 3 or (numbers == 2 and len(cells) <= 3)
-            if is_row and not line.lstrip().startswith(COMMENT_MARKS):
+            if is_row and not COMMENT.match(line):
                 rows[index] = cells
         return rows
 
@@ -96,12 +97,14 @@ def find_layout(lines: list[str]) -> TextLayout:
     if len(numeric) < 3:
         raise EaseError(
             f"has no rows of three or more numbers in its first {SAMPLE_LINES} lines; "
-            "give each point a line with its x, y and z."
+            "give each point a line with its x, y and z, without thousands separators."
         )
     start = min(found)
     above = [line.strip() for line in lines[:start] if any(split(line, separator))]
     counts = [int(line) for line in above[-1:] if line.isdecimal()]
     empty = [index for index, cells in enumerate(columns) if set(cells) <= set(MISSING)]
+    # Numbers with thousands separators are reported, where words would be passed over.
+    numeric = sorted({*numeric, *(i for i, c in enumerate(columns) if _GROUPED.fullmatch(c[0]))})
     words = [index for index in range(width) if index not in numeric and index not in empty]
     filled = max(numeric + words) + 1
     names = _header(above[: len(above) - len(counts)], separator, width, filled)
