@@ -46,9 +46,10 @@ from ease.sparse.backend import Epilogue, backend_for, default_backend, load_bac
 from ease.sparse.convolution import convolve
 from ease.sparse.pyramid import KernelMap, build_pyramid
 from ease.training.checkpoint import Checkpoint, RunState
-from ease.training.loop import Trainer
 from ease.training.mixture import Mixture
-from ease.training.run import Request, train
+from ease.training.request import Request
+from ease.training.run import train
+from ease.training.trainer import Trainer
 
 CPU = torch.device("cpu")
 # Limits on |found - reference| / |reference|. Plain TF32 would give about 3e-4 in one layer.

@@ -27,9 +27,9 @@ from ease.sparse.pyramid import Level, build_pyramid
 from ease.sparse.register_block import ROWS, WIDEST, multiply_pairs
 from ease.training.checkpoint import Checkpoint, RunState
 from ease.training.loader import Batches
-from ease.training.loop import Trainer
 from ease.training.mixture import Mixture
 from ease.training.start import starting_model
+from ease.training.trainer import Trainer
 
 CPU = torch.device("cpu")
 SMALL, LARGE = 30_000, 150_000  # voxels of 2 cm

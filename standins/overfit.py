@@ -15,9 +15,9 @@ from ease.evaluation.scoring import score_scenes
 from ease.metrics.summary import Summary
 from ease.model.sample import scene_sample
 from ease.training.checkpoint import Checkpoint, RunState
-from ease.training.loop import Trainer
 from ease.training.mixture import Mixture
 from ease.training.start import starting_model
+from ease.training.trainer import Trainer
 from standins import raw_downloads
 
 _NARROW = ["network.decoder.width=32", "network.decoder.heads=2", "network.decoder.hidden=64"]

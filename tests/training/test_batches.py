@@ -20,8 +20,8 @@ from ease.model.ragged import Ragged
 from ease.model.sample import cloud_sample, scene_sample
 from ease.recipes import load_recipe
 from ease.training.checkpoint import Checkpoint, RunState
-from ease.training.loop import Trainer
 from ease.training.losses import loss_terms
+from ease.training.trainer import Trainer
 from tests.training.small_batches import CASES, small_batch, small_model, small_scene
 
 CPU = torch.device("cpu")
