@@ -21,6 +21,21 @@ Unscored = Annotated[
 IdsPerClass = Annotated[
     bool, _option("--ids-per-class", help="Numbering starts again in each class.")
 ]
+ClassesOf = Annotated[
+    str | None,
+    _option(
+        metavar="MODEL", help="The model whose classes the files hold, if they lost the names."
+    ),
+]
+
+
+def model_classes(model: str | None) -> tuple[str, ...]:
+    if model is None:
+        return ()
+    from ease.model.file import read_header
+
+    header = read_header(model)
+    return header.class_names + header.surface_names
 
 
 def label_fields(

@@ -39,6 +39,7 @@ def prepare(
     background: labels.Background = None,
     unscored: labels.Unscored = None,
     ids_per_class: labels.IdsPerClass = False,
+    classes_of: labels.ClassesOf = None,
     scenes: Annotated[
         int | None,
         typer.Option(min=1, help="How many; 1000 by default.", rich_help_panel=_SIMULATED),
@@ -55,10 +56,13 @@ def prepare(
 
     fields = labels.label_fields(instance_field, class_field, background, unscored, ids_per_class)
     pool = Workers(workers, TerminalProgress())
-    _show(prepare_dataset(data, name, pool, source, fields, up, units, scenes, seed))
+    names = labels.model_classes(classes_of)
+    _show(prepare_dataset(data, name, pool, source, fields, up, units, scenes, seed, names))
 
 
 def _show(dataset: "Dataset") -> None:
+    from ease.datasets.own.classified import count_points
+
     info = dataset.info
     by_split = {
         split: scenes
@@ -75,9 +79,15 @@ def _show(dataset: "Dataset") -> None:
     splits = by_split.values()
     add_row("scenes", [len(split) for split in splits])
     add_row("points", [sum(scene.points for scene in split) for split in splits])
+    if info.vague_labels:
+        points = [count_points(dataset, split) for split in splits]
+        for name in points[0]:
+            add_row(f"  {name}", [counts[name] for counts in points])
     add_row("objects", [sum(scene.instances for scene in split) for split in splits])
     for index, name in enumerate(info.classes):
-        add_row(f"  {name}", [sum(s.class_instances[index] for s in split) for split in splits])
+        counts = [sum(scene.class_instances[index] for scene in split) for split in splits]
+        if any(counts) or not info.vague_labels:
+            add_row(f"  {name}", counts)
     results.print(table)
     if info.background_kinds:
         results.print(f"Background: {', '.join(info.background_kinds)}")
@@ -88,4 +98,7 @@ def _show(dataset: "Dataset") -> None:
     )
     results.print(f"Voxel size: {info.voxel_size:.3g} m")
     fold = f" --fold {5 if 5 in info.folds else info.folds[0]}" if info.folds else ""
-    results.print(f"Prepared in {dataset.folder}. Next: ease train --dataset {info.name}{fold}")
+    start = " --init aerial" if info.vague_labels else ""  # such labels outline no trees
+    results.print(
+        f"Prepared in {dataset.folder}. Next: ease train --dataset {info.name}{fold}{start}"
+    )

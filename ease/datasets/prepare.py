@@ -1,5 +1,6 @@
 """Prepare a dataset of whichever kind its name says."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from ease.core.errors import EaseError
@@ -25,9 +26,12 @@ def prepare_dataset(
     units: str | None = None,
     scenes: int | None = None,
     seed: int | None = None,
+    class_names: Sequence[str] = (),
 ) -> Dataset:
     folder = dataset_folder(data, name)
     known = [*BENCHMARKS, *SIMULATED]
+    if class_names and (name in known or not (fields.instance and fields.classes)):
+        raise EaseError("--classes-of needs your own files, --instance-field and --class-field.")
     plants_trees = name == "sim-aerial" and source and fields.instance
     if name in known and ((fields != _NO_FIELDS and not plants_trees) or up != "auto" or units):
         raise EaseError(f"{name} has its own labels and frame; give your own files another name.")
@@ -42,10 +46,12 @@ def prepare_dataset(
         return prepare_benchmark(folder, BENCHMARKS[name], source, workers)
     source = source or data / "raw" / name
     if fields.classes and not fields.instance:
+        if fields != LabelFields("", fields.classes):
+            raise EaseError("--background, --unscored and --ids-per-class need --instance-field.")
         return prepare_classified(folder, source, fields.classes, up, units, workers)
     if not fields.instance:
         raise EaseError(
             f"{name} is not one of {', '.join(known)}; for your own files, "
             "give --source DIR and --instance-field FIELD, or --class-field classification."
         )
-    return prepare_own(folder, source, fields, up, units, workers)
+    return prepare_own(folder, source, fields, up, units, workers, class_names)

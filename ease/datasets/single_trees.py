@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from ease.core.errors import EaseError
-from ease.datasets.own.fields import LabelFields, read_labelled
+from ease.datasets.own.fields import LabelFields, open_labelled, read_labelled
 from ease.geometry.cells import group_by_key
-from ease.io import find_frame, open_cloud
+from ease.io import find_frame
 
 _LEAST_POINTS = 50
 
@@ -17,7 +17,8 @@ _LEAST_POINTS = 50
 def read_trees(paths: tuple[Path, ...], fields: LabelFields) -> list[np.ndarray]:
     """Each object's points [n, 3], in metres from the place under its middle."""
     trees = []
-    for source in map(open_cloud, paths):
+    for path in paths:
+        source = open_labelled(path, fields)
         scene, _ = read_labelled(source, fields, find_frame(source, "z"))
         objects = group_by_key(scene.instance)
         for rows in np.split(objects.order, objects.starts[1:]):

@@ -12,18 +12,19 @@ from ease.metrics.summary import Summary
 FORMAT_VERSION = 2
 
 
-def check_scores_path(path: Path, dataset: Dataset) -> None:
+def check_scores_path(path: Path, dataset: Dataset | None) -> None:
     """Refuse, before the evaluation, a path that cannot be written or may hold an input."""
     if path.suffix.lower() != ".json" or path.is_dir():
         raise EaseError(f"Cannot write the scores to {path}: name a file that ends in .json.")
-    if path.name.lower() == INFO_FILE or path.resolve().is_relative_to(dataset.folder.resolve()):
+    inside = dataset and path.resolve().is_relative_to(dataset.folder.resolve())
+    if path.name.lower() == INFO_FILE or inside:
         raise EaseError(
-            f"Cannot write the scores to {path}: name a file outside {dataset.folder} "
+            f"Cannot write the scores to {path}: name a file outside a dataset's folder "
             f"that is not called {INFO_FILE}."
         )
     make_folder_for(path)
 
 
-def write_scores(path: Path, summary: Summary) -> None:
-    content = {"version": FORMAT_VERSION} | msgspec.to_builtins(summary)
+def write_scores(path: Path, summary: Summary, compared: Summary | None = None) -> None:
+    content = {"version": FORMAT_VERSION} | msgspec.to_builtins(summary) | {"compared": compared}
     write_bytes(path, msgspec.json.format(msgspec.json.encode(content)))

@@ -1,9 +1,7 @@
 """Scoring a model on a prepared dataset."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-
-import numpy as np
+from dataclasses import dataclass
 
 from ease.core.devices import ALONE, Ranks, process_group
 from ease.core.errors import EaseError
@@ -12,12 +10,11 @@ from ease.core.runs import default_model
 from ease.core.types import Instances, Scene
 from ease.datasets.benchmarks.catalogue import BENCHMARKS
 from ease.datasets.info import SceneInfo
-from ease.datasets.label_sets import label_sets
 from ease.datasets.store import Dataset
+from ease.evaluation.tally import compare_scene, with_classes_of
 from ease.geometry.summary import summarise_cloud
 from ease.geometry.voxels import voxelise
-from ease.metrics.overlaps import Overlaps, find_overlaps
-from ease.metrics.semantic import class_overlaps
+from ease.metrics.overlaps import Overlaps
 from ease.metrics.summary import Summary, mean_of_folds, summarise
 from ease.model.file import Model, ModelHeader, load_model, read_header
 from ease.predict.segmenter import Segmenter
@@ -62,6 +59,20 @@ def evaluate(
             scenes = dataset.scenes("val", each)
             summaries.append(score_scenes(loaded, dataset, scenes, ranks, progress, observe))
     return mean_of_folds(summaries)
+
+
+def plan_comparison(
+    dataset: Dataset,
+    fold: int | str | None,
+    models: Sequence[str | None],
+    assignments: Sequence[str],
+) -> list[dict[int | None, str]]:
+    """Each model's files by fold. A fault in the second shows now, not after the first's pass."""
+    plans = [models_by_fold(dataset, fold, model) for model in models]
+    for plan in plans[1:]:
+        for path in plan.values():
+            load_model(path, "cpu", assignments)
+    return plans
 
 
 def models_by_fold(
@@ -138,11 +149,7 @@ def score_scene(
     found = predict_scene(
         model, entry.name, scene, info.classes, progress, runs.append, info.surfaces
     )
-    overlaps = find_overlaps(scene, found, info.scoring, model.settings.inference.min_score)
-    if found.point_classes is not None:
-        allowed = label_sets(info, info.classes, info.surfaces).allowed
-        counts = class_overlaps(scene.label, found.point_classes, allowed)
-        overlaps = replace(overlaps, class_points=counts)
+    overlaps = compare_scene(scene, found, info, model.settings.inference.min_score)
     return ScoredScene(model, entry, scene, found, overlaps, runs[0] if runs else None)
 
 
@@ -167,13 +174,4 @@ def predict_scene(
         found = Segmenter(model).predict(cloud.marked_upright()).as_instances()
     else:
         found = find_instances(model, cloud, scene.superpoint, watch)
-
-    def indices_in(names: Sequence[str]) -> np.ndarray:
-        return np.array(
-            [*(names.index(n) if n in names else -1 for n in model.all_names), -1], np.int32
-        )
-
-    if found.point_classes is not None:
-        point_classes = indices_in([*class_names, *surface_names])[found.point_classes]
-        found = replace(found, point_classes=point_classes)
-    return replace(found, classes=indices_in(class_names)[found.classes])
+    return with_classes_of(found, model.all_names, class_names, surface_names)

@@ -27,16 +27,24 @@ def curves(
     scenes: Sequence[Overlaps], class_count: int, threshold: float, min_points: int
 ) -> list[Curve | None]:
     """Each class's curve at one IoU threshold, or None where the class has no ground truth."""
+    sought, classes, scores, correct = judge(scenes, class_count, threshold, min_points)
+    return [
+        _curve(scores[classes == index], correct[classes == index], total) if total else None
+        for index, total in enumerate(sought)
+    ]
+
+
+def judge(
+    scenes: Sequence[Overlaps], class_count: int, threshold: float, min_points: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """How many objects each class has, and each counted prediction's class, score and verdict."""
     sought = np.zeros(class_count, int)
     entries: list[tuple[int, float, bool]] = []
     for scene in scenes:
         np.add.at(sought, scene.truth_classes[scene.truth_sizes >= min_points], 1)
         entries += _entries(scene, threshold, min_points)
     classes, scores, correct = np.array(entries, float).reshape(-1, 3).T
-    return [
-        _curve(scores[classes == index], correct[classes == index], total) if total else None
-        for index, total in enumerate(sought)
-    ]
+    return sought, classes, scores, correct
 
 
 def _entries(scene: Overlaps, threshold: float, min_points: int) -> list[tuple[int, float, bool]]:

@@ -52,7 +52,7 @@ def find_overlaps(
     overlaps = _count(scene, instances, scoring)
     if not scoring.coverage:
         return overlaps
-    pieces = _pieces(instances, len(scene.instance), min_score)
+    pieces = as_pieces(instances, len(scene.instance), min_score, with_rest=True)
     return replace(overlaps, pieces=_count(scene, pieces, scoring))
 
 
@@ -62,21 +62,24 @@ def _count(scene: Scene, instances: Instances, scoring: Scoring) -> Overlaps:
     column_classes = np.zeros(len(column_sizes), np.int32)
     column_classes[column] = scene.label
     objects = 2 + np.flatnonzero(column_sizes[2:])
-    shared = np.zeros((len(instances), len(column_sizes)), np.int32)
-    for counts, members in zip(shared, instances, strict=True):
-        counts[:] = np.bincount(column[members], minlength=len(counts))
-    prediction, truth = np.nonzero(shared[:, objects])
+    void, pairs = np.zeros(len(instances), int), [np.empty((3, 0), int)]
+    for index, members in enumerate(instances):
+        counts = np.bincount(column[members], minlength=len(column_sizes))
+        void[index] = counts[: 2 if scoring.background_is_void else 1].sum()
+        met = np.flatnonzero(counts[objects])
+        pairs.append(np.stack([np.full(len(met), index), met, counts[objects[met]]]))
+    prediction, truth, shared = np.hstack(pairs)
     return Overlaps(
         truth_classes=column_classes[objects],
         truth_sizes=column_sizes[objects],
         classes=instances.classes,
         scores=instances.scores,
         sizes=np.diff(instances.offsets),
-        void=shared[:, : 2 if scoring.background_is_void else 1].sum(axis=1),
+        void=void,
         repeated=_repeated(instances),
         pair_prediction=prediction,
         pair_truth=truth,
-        pair_points=shared[prediction, objects[truth]],
+        pair_points=shared,
     )
 
 
@@ -88,15 +91,18 @@ def _repeated(instances: Instances) -> np.ndarray:
     return instances.classes != np.array([best_class[digest] for digest in digests])
 
 
-def _pieces(instances: Instances, point_count: int, min_score: float) -> Instances:
+def as_pieces(
+    instances: Instances, point_count: int, min_score: float, with_rest: bool
+) -> Instances:
     """What is left of each prediction when the best score wins every point.
 
     The scripts behind the published figures count all unclaimed points as one more prediction of
-    class 0, and so does this.
+    class 0, and so does `with_rest`.
     """
     owner = instances.partition(point_count)
     scores, classes = np.append(instances.scores, 0), np.append(instances.classes, 0)
     owner[scores[owner] < min_score] = BACKGROUND
     order = np.argsort(owner, kind="stable").astype(np.int32)
+    order = order if with_rest else order[owner[order] >= 0]
     kept, starts = np.unique(owner[order], return_index=True)
-    return Instances(order, np.append(starts, point_count), classes[kept], scores[kept])
+    return Instances(order, np.append(starts, len(order)), classes[kept], scores[kept])

@@ -8,6 +8,7 @@ import numpy as np
 
 from ease.metrics.average_precision import AP_THRESHOLDS, curves
 from ease.metrics.coverage import Coverage, measure_coverage
+from ease.metrics.detection import Detections
 from ease.metrics.overlaps import Overlaps
 from ease.metrics.scoring import Scoring
 from ease.metrics.semantic import class_ious
@@ -29,6 +30,8 @@ class Summary(msgspec.Struct, frozen=True):
     coverage: Coverage | None
     iou: dict[str, float] = {}  # over points, of classes and surfaces, if the model has surfaces
     mean_iou: float | None = None
+    detection: Detections | None = None  # of results that were read from files
+    min_points: int | None = None
 
 
 def summarise(
@@ -51,6 +54,7 @@ def summarise(
         coverage=measure_coverage(pieces, len(class_names)) if pieces else None,
         iou=iou,
         mean_iou=fmean(iou.values()) if iou else None,
+        min_points=scoring.min_points,
     )
 
 
@@ -67,6 +71,7 @@ def mean_of_folds(folds: Sequence[Summary]) -> Summary:
         coverage=Coverage(*np.mean(coverages, axis=0).tolist()) if coverages else None,
         iou=iou,
         mean_iou=fmean(iou.values()) if iou else None,
+        min_points=folds[0].min_points,
     )
 
 

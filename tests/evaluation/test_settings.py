@@ -39,3 +39,13 @@ def test_a_setting_that_cannot_change_gets_one_line(ease, assignment, cause):
     message = ease(*EVAL, assignment, ok=False).stderr
     assert cause in message
     assert len(message.splitlines()) == 1
+
+
+def test_settings_reach_the_report_and_both_models(ease):
+    ease(*EVAL, "inference.tile_voxels=1000", "--report", "out.html")
+    page = Path("out.html").read_text("utf-8")
+    assert "inference.tile_voxels=1000" in page and "scored in tiles" in page
+    write_model("b.safetensors", ("a",))
+    said = ease(*EVAL, "inference.tile_voxels=1000", "--compare", "b.safetensors")
+    assert said.stderr.count("over 2,000 voxels") == said.stdout.count("any class") == 2
+    assert "B: b.safetensors" in said.stdout

@@ -1,6 +1,6 @@
 """Lidar as mapping agencies publish it: an ASPRS class on each point, and no objects."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import product
 from pathlib import Path
@@ -11,9 +11,11 @@ from ease.core import asprs
 from ease.core.errors import EaseError
 from ease.core.types import BACKGROUND, UNSCORED, Scene
 from ease.datasets.build import Note, Source, build_dataset
-from ease.datasets.info import DatasetInfo, VagueLabel
+from ease.datasets.info import DatasetInfo, SceneInfo, VagueLabel
 from ease.datasets.jobs import Workers
-from ease.datasets.own.folder import find_files
+from ease.datasets.own.left_out import count_set_aside, note_lost_points
+from ease.datasets.own.predicted import predicted_fields
+from ease.datasets.own.splits import find_files, remember_splits
 from ease.datasets.store import Dataset
 from ease.geometry.cells import group_by_cell
 from ease.geometry.components import connected_parts
@@ -61,18 +63,32 @@ def prepare_classified(
         recipe="aerial",
         scoring=Scoring(_LEAST_POINTS),
     )
-    options = field, up, units
-    sources = [
-        Source(name, split, partial(_read, path, name, split == "train", *options), [path], options)
-        for path, name, split in find_files(source, workers.progress)
-    ]
-    dataset = build_dataset(folder, info, sources, workers)
-    if not dataset.info.scenes:
+    files = find_files(source, folder, workers.progress)
+    columns = (open_cloud(file.path).read_fields(field)[field] for file in files)
+    if not any((codes == asprs.GROUND).any() for codes in columns):
         raise EaseError(
             f"No file in {source} has ground (ASPRS class 2) in {field}; "
             "for other kinds of labels, give --instance-field too."
         )
+    options = field, up, units
+    sources = [
+        Source(name, split, partial(_read, path, name, split == "train", *options), [path], options)
+        for path, name, split in files
+    ]
+    dataset = build_dataset(folder, info, sources, workers)
+    remember_splits(folder, files)
     return dataset
+
+
+def count_points(dataset: Dataset, scenes: Sequence[SceneInfo]) -> dict[str, int]:
+    """By what the survey called them."""
+    names = [*_CLASSES, *_SURFACES, "vegetation", *["unclassified"] * len(_UNCLASSIFIED)]
+    names += ["not used", "not used"]  # for UNSCORED and BACKGROUND
+    counts = dict.fromkeys((name for name in names if name not in _PLANTS), 0)
+    for scene in scenes:
+        for label, count in zip(*np.unique_counts(dataset.load(scene).label), strict=True):
+            counts[names[label]] += int(count)
+    return counts
 
 
 def _read(
@@ -80,10 +96,20 @@ def _read(
 ) -> Iterator[tuple[str, Scene]]:
     source = open_cloud(path)
     cloud = cloud_in_frame(source, find_frame(source, up, units), with_normals=False)
-    rows = np.flatnonzero(among_the_rest(cloud.xyz))
+    codes, kept = source.read_fields(field)[field], among_the_rest(cloud.xyz)
+    note_lost_points(source, int(kept.sum()), note)
+    noise = np.isin(codes, asprs.NOISE)  # in a field that is not LAS's own
+    if noise.any() or count_set_aside(source):
+        note("Left out the points that the files mark as noise or withheld.")
+    if predicted_fields(source):
+        note(
+            "Some files come from `ease predict`; if it ran with --classify, "
+            "their classes are predictions, which are now taken as the truth."
+        )
+    rows = np.flatnonzero(kept & ~noise)
     if thin:
         rows = rows[np.sort(group_by_cell(cloud.xyz[rows], _LEAST_SPACING).first_row)]
-    cloud, codes = cloud.take(rows), source.read_fields(field)[field][rows]
+    cloud, codes = cloud.take(rows), codes[rows]
     if not (codes == asprs.GROUND).any():
         note(f"Left out {path}, which has no ground (ASPRS class 2) in {field}.")
         return

@@ -8,9 +8,18 @@ import msgspec
 import numpy as np
 
 from ease.core.errors import EaseError
-from ease.core.types import BACKGROUND, PointCloud
-from ease.datasets.own.fields import LabelFields, read_labelled
-from ease.io import open_cloud
+from ease.core.progress import Progress
+from ease.core.types import BACKGROUND, UNSCORED, PointCloud
+from ease.datasets.own.fields import (
+    LabelFields,
+    Labels,
+    marker_text,
+    open_labelled,
+    read_labelled,
+)
+from ease.datasets.own.left_out import count_set_aside
+from ease.datasets.own.predicted import field_name, holds_raw_predictions, note_raw_predictions
+from ease.io import CloudFile
 from ease.io.placement import UnknownUpError
 from ease.io.reading import place_file
 
@@ -18,6 +27,8 @@ _VOXELS_ACROSS_OBJECT = 16
 _ROUND_SIZES = np.outer(10.0 ** np.arange(-5, 3), [1, 1.5, 2, 2.5, 3, 4, 5, 7.5]).ravel()
 _PROBES = 2000
 _UPRIGHT_SHARE = 0.7  # of the files
+_SPRAWL = 0.8  # of the scan's width and depth
+_SLIGHT_BACKGROUND = 0.1  # of the points that a sprawling id has
 
 
 class LabelSurvey(msgspec.Struct):
@@ -25,46 +36,80 @@ class LabelSurvey(msgspec.Struct):
     object_points: list[int]
     object_sizes: list[float]  # the mean side of each box
     mixed_objects: int
+    classless_objects: int
     background_classes: list[int]
+    has_unscored: bool
     sprawling_id: float | None  # an id that looks more like "no object" than like one
-    spacing: float
-    has_up: bool
+    other_background: bool  # most background is marked otherwise, so --background may hit an object
+    raw_predictions: bool
+    set_aside: int = 0  # points marked as noise or withheld
+    spacing: float = 0
+    has_up: bool = True
 
 
 def survey(path: Path, fields: LabelFields, up: str, units: str | None) -> LabelSurvey:
-    source = open_cloud(path)
+    source = open_labelled(path, fields)
     try:
         placement = place_file(source, up, units)
     except UnknownUpError:  # a fault only if the other files have an up axis
         placement = replace(place_file(source, "z", units), has_up=False)
     scene, labels = read_labelled(source, fields, placement.frame)
-    count = len(labels.ids)
-    if not len(scene.cloud):
-        return LabelSurvey([], [], [], 0, [], None, 0, True)
-    objects = scene.take(np.flatnonzero(scene.instance >= 0))
-    low, high = np.full((2, 3, count), [[[np.inf]], [[-np.inf]]], np.float32)
-    for axis, values in enumerate(objects.cloud.xyz.T):
-        np.minimum.at(low[axis], objects.instance, values)
-        np.maximum.at(high[axis], objects.instance, values)
-    sizes, classes = (high - low).mean(axis=0), np.zeros(count, int)
-    classes[objects.instance] = objects.label
-    background = np.unique(scene.label[scene.instance == BACKGROUND])
-    sprawling = None
-    if count > 1 and not len(background):
-        reach = (high - low)[:2].sum(axis=0) / max(np.ptp([low, high], axis=(0, 2))[:2].sum(), 1e-9)
-        widest = max(0, count - 1, key=lambda index: reach[index])
-        if reach[widest] > max(0.8, 1.3 * np.delete(reach, widest).mean()):
-            sprawling = float(labels.ids[widest])
-    return LabelSurvey(
-        classes.tolist(),
-        np.bincount(objects.instance).tolist(),
-        sizes.tolist(),
-        int(labels.mixed.sum()),
-        background.tolist(),
-        sprawling,
-        _spacing(scene.cloud),
-        placement.has_up,
+    return msgspec.structs.replace(
+        survey_labels(source, fields, scene.cloud.xyz, labels),
+        set_aside=count_set_aside(source),
+        spacing=_spacing(scene.cloud),
+        has_up=placement.has_up or not len(scene.cloud),
     )
+
+
+def survey_labels(
+    source: CloudFile, fields: LabelFields, xyz: np.ndarray, labels: Labels
+) -> LabelSurvey:
+    inside, background = labels.instance >= 0, labels.instance == BACKGROUND
+    classes = np.zeros(len(labels.ids), int)
+    classes[labels.instance[inside]] = labels.label[inside]
+    low, high = _boxes(xyz, labels)
+    return LabelSurvey(
+        object_classes=classes.tolist(),
+        object_points=np.bincount(labels.instance[inside]).tolist(),
+        object_sizes=(high - low).mean(axis=0).tolist(),
+        mixed_objects=int(labels.mixed.sum()),
+        classless_objects=labels.classless,
+        background_classes=np.unique(labels.label[background]).tolist(),
+        has_unscored=bool((labels.instance == UNSCORED).any()),
+        sprawling_id=sprawling_id(xyz, labels),
+        other_background=_has_other_background(source, fields, int(background.sum())),
+        raw_predictions=holds_raw_predictions(source, fields.names),
+    )
+
+
+def _boxes(xyz: np.ndarray, labels: Labels) -> np.ndarray:
+    """[2, 3, objects]: the lowest and the highest corners."""
+    inside = labels.instance >= 0
+    boxes = np.full((2, 3, len(labels.ids)), [[[np.inf]], [[-np.inf]]], xyz.dtype)
+    for axis, values in enumerate(xyz[inside].T):
+        np.fmin.at(boxes[0, axis], labels.instance[inside], values)
+        np.fmax.at(boxes[1, axis], labels.instance[inside], values)
+    return boxes
+
+
+def _has_other_background(source: CloudFile, fields: LabelFields, background: int) -> bool:
+    if not (markers := [value for value in fields.background if value >= 0]):
+        return False
+    name = field_name(source, fields.instance)
+    return bool(0 < np.isin(source.read_fields(name)[name], markers).sum() < background / 2)
+
+
+def sprawling_id(xyz: np.ndarray, labels: Labels) -> float | None:
+    """The lowest or highest id, if it spans the scan and hardly any point is background."""
+    if len(labels.ids) < 2:
+        return None
+    low, high = _boxes(xyz, labels)
+    reach = (high - low)[:2].sum(axis=0) / max(np.ptp([low, high], axis=(0, 2))[:2].sum(), 1e-9)
+    widest = max(0, len(reach) - 1, key=lambda index: reach[index])
+    background, own = (np.count_nonzero(labels.instance == each) for each in (BACKGROUND, widest))
+    sprawls = reach[widest] > max(_SPRAWL, 1.3 * np.delete(reach, widest).mean())
+    return float(labels.ids[widest]) if sprawls and background < _SLIGHT_BACKGROUND * own else None
 
 
 def _spacing(cloud: PointCloud) -> float:
@@ -78,19 +123,26 @@ def _spacing(cloud: PointCloud) -> float:
     return float(np.median(tree.query(probes, [2])[0]))
 
 
-def refuse_doubtful_labels(surveys: Sequence[LabelSurvey], fields: LabelFields) -> None:
+def check_labels(
+    paths: Sequence[Path], surveys: Sequence[LabelSurvey], fields: LabelFields, progress: Progress
+) -> None:
+    """Stop at labels that probably mean something else, and tell of those that may mislead."""
     objects = sum(len(each.object_classes) for each in surveys)
+    classless = sum(each.classless_objects for each in surveys)
     if not objects:
         raise EaseError(
-            f"No point belongs to an object in {fields.instance}; check --instance-field."
+            f"No object has a class in {fields.classes}; check --class-field."
+            if classless
+            else f"No point belongs to an object in {fields.instance}; check --instance-field."
         )
-    sprawling = [each.sprawling_id for each in surveys if each.sprawling_id is not None]
-    marker = max(sprawling, key=sprawling.count, default=None)
-    if marker is not None and not fields.background and 2 * sprawling.count(marker) >= len(surveys):
-        raise EaseError(
-            f"{fields.instance} {marker:.10g} spans the scan and no point is background; pass "
-            f"--background {marker:.10g} if it means no object, or else --background -1."
-        )
+    for path, each in zip(paths, surveys, strict=True):
+        if each.sprawling_id is not None and BACKGROUND not in fields.background:
+            marker = marker_text(each.sprawling_id)
+            raise EaseError(
+                f"{path}: {fields.instance} {marker} spans the scan, which has little or no "
+                f"background; pass --background {marker} if it means no object, "
+                "or else --background -1."
+            )
     mixed = sum(each.mixed_objects for each in surveys)
     if mixed > 0.1 * objects:
         raise EaseError(
@@ -98,6 +150,32 @@ def refuse_doubtful_labels(surveys: Sequence[LabelSurvey], fields: LabelFields) 
             "--ids-per-class if numbering starts again in each class, or leave out --class-field "
             "if the classes are parts of objects."
         )
+    if classless:
+        progress.note(
+            f"{classless} of {objects + classless} objects have no object class in "
+            f"{fields.classes}, so they are neither trained on nor scored."
+        )
+    if mostly := [path for path, each in zip(paths, surveys, strict=True) if each.other_background]:
+        progress.note(
+            f"{len(mostly)} of {len(paths)} files, such as {mostly[0]}, mark most background in "
+            "another way; if the value of --background is an object there, renumber that object."
+        )
+    raw = [path for path, each in zip(paths, surveys, strict=True) if each.raw_predictions]
+    note_raw_predictions(raw, len(paths), progress)
+
+
+def check_background(
+    surveys: Sequence[LabelSurvey], fields: LabelFields, progress: Progress
+) -> None:
+    if any(each.background_classes for each in surveys):
+        return
+    problem = "No point is background, so a model would learn to put every point in an object"
+    if BACKGROUND not in fields.background and not any(each.has_unscored for each in surveys):
+        raise EaseError(
+            f"{problem}; pass --background with the {fields.instance} that means no object, "
+            "or --background -1 if the scans to segment have no background either."
+        )
+    progress.note(f"{problem}.")
 
 
 def voxel_size(surveys: Sequence[LabelSurvey]) -> float:
@@ -108,9 +186,9 @@ def voxel_size(surveys: Sequence[LabelSurvey]) -> float:
     return round(float(_ROUND_SIZES[np.abs(np.log(_ROUND_SIZES / wanted)).argmin()]), 6)
 
 
-def min_points(surveys: Sequence[LabelSurvey]) -> int:
-    """ScanNet's limit, or STPLS3D's where ScanNet's would ignore many of the objects."""
-    small = np.percentile([points for each in surveys for points in each.object_points], 10)
+def min_points(surveys: Sequence[LabelSurvey], share: float = 0.1) -> int:
+    """ScanNet's limit, or STPLS3D's where ScanNet's would ignore over `share` of the objects."""
+    small = np.quantile([points for each in surveys for points in each.object_points], share)
     return 100 if small >= 100 else 10
 
 

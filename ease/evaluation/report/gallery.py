@@ -43,6 +43,10 @@ class ScenePictures:
     def classes(self) -> list[int]:
         return sorted({index for panels in self.panels for index in panels.classes})
 
+    @property
+    def surfaces(self) -> list[int]:
+        return sorted({index for panels in self.panels for index in panels.surfaces})
+
 
 def draw_scene(entry: SceneInfo, compared: Sequence[ModelResults]) -> ScenePictures:
     dataset = compared[0].dataset

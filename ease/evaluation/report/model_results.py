@@ -1,5 +1,6 @@
 """One model's scores on the validation scenes, and the curves that follow from them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -19,6 +20,7 @@ class ModelResults:
     paths: dict[int | None, str]  # the model of each fold
     dataset: Dataset
     device: str
+    assignments: Sequence[str]  # changes to its stored settings
     summary: Summary
     diagnostics: Diagnostics
 
@@ -30,7 +32,7 @@ class ModelResults:
     def scene_scores(self) -> dict[str, Summary]:
         info = self.dataset.info
         return {
-            name: summarise([overlaps], info.classes, info.scoring)
+            name: summarise([overlaps], info.classes, info.scoring, info.surfaces)
             for name, overlaps in self.diagnostics.overlaps.items()
         }
 
@@ -48,4 +50,5 @@ class ModelResults:
 
     def revisit(self, entry: SceneInfo) -> ScoredScene:
         """Run one scene again, since which ones to draw is known only after the last."""
-        return score_scene(load_model(self.paths[entry.fold], self.device), self.dataset, entry)
+        model = load_model(self.paths[entry.fold], self.device, self.assignments)
+        return score_scene(model, self.dataset, entry)

@@ -16,9 +16,9 @@ from ease.datasets.info import SceneInfo
 from ease.evaluation.report import charts, gallery
 from ease.evaluation.report.inspection import LEAST_IOU
 from ease.evaluation.report.model_results import ModelResults
-from ease.evaluation.report.views import NOT_SCORED, OTHER_CLASS
+from ease.evaluation.report.views import NOT_SCORED, OTHER_CLASS, point_names
 from ease.export.figure import png_bytes
-from ease.export.palette import NOTHING, class_colours
+from ease.export.palette import NOTHING, class_colours, surface_colours
 
 
 def write_page(
@@ -40,6 +40,8 @@ def write_page(
         ]
         page = _template().render(
             info=info,
+            point_names=point_names(info),
+            surface_colours=[_hex(rgb) for rgb in surface_colours(point_names(info))],
             folds=[fold for fold in compared[0].paths if fold is not None],
             scenes=scenes,
             objects=np.bincount(np.concatenate(sought), minlength=len(info.classes)).tolist(),
@@ -64,6 +66,7 @@ def _template() -> jinja2.Template:
     )
     templates.filters |= {
         "entry": operator.getitem,
+        "entry_or_none": dict.get,
         "polyline": charts.polyline,
         "colour": lambda index: _hex(class_colours(np.array(index))),
         "png": lambda picture: _data_address("png", png_bytes(picture)),

@@ -8,7 +8,13 @@ from PIL import Image
 from ease.core.types import BACKGROUND, UNSCORED, Scene
 from ease.datasets.info import DatasetInfo
 from ease.evaluation.scoring import ScoredScene
-from ease.export.palette import NOTHING, class_colours, edge_colours, instance_colours
+from ease.export.palette import (
+    NOTHING,
+    class_colours,
+    edge_colours,
+    instance_colours,
+    surface_colours,
+)
 from ease.export.render import View, render, without_ceiling
 from ease.geometry.levelling import levelling_turn
 from ease.metrics.overlaps import Overlaps
@@ -27,6 +33,11 @@ class Panels:
     by_class: Image.Image
     by_instance: Image.Image
     classes: set[int]  # those drawn; -1 is one that the dataset lacks
+    surfaces: set[int]  # the classes of the points in no object, as indices into `point_names`
+
+
+def point_names(info: DatasetInfo) -> tuple[str, ...]:
+    return info.classes + info.surfaces
 
 
 class Viewpoint:
@@ -41,7 +52,7 @@ class Viewpoint:
             rows, xyz = rows[shown], xyz[shown]
         else:
             xyz = xyz @ levelling_turn(xyz, np.ptp(xyz) / 200)
-        self.scene, self.rows, self.xyz = scene, rows, xyz
+        self.scene, self.info, self.rows, self.xyz = scene, info, rows, xyz
 
     def input(self) -> Image.Image:
         rgb = self.scene.cloud.rgb
@@ -52,15 +63,13 @@ class Viewpoint:
 
     def truth(self) -> Panels:
         instance, label = self.scene.instance[self.rows], self.scene.label[self.rows]
-        colours = (
-            class_colours(np.where(instance < 0, BACKGROUND, label)),
-            instance_colours(instance),
-        )
+        names = point_names(self.info)
+        named = (*self.info.classes, *self.info.background_kinds, *self.info.vague_labels, "", "")
+        surface = np.array([names.index(n) if n in names else BACKGROUND for n in named])[label]
+        colours = self._colours(class_colours(label), instance_colours(instance), instance, surface)
         for rgb in colours:
-            rgb[instance == UNSCORED] = NOT_SCORED
-        return Panels(
-            self._draw(colours[0]), self._draw(colours[1]), _distinct(label[instance >= 0])
-        )
+            rgb[(instance == UNSCORED) & (surface < 0)] = NOT_SCORED
+        return self._panels(colours, instance, label, surface)
 
     def prediction(self, scored: ScoredScene) -> Panels:
         """Each point goes to its best mask among those that reach the model's minimum score."""
@@ -68,13 +77,33 @@ class Viewpoint:
         owner = found.partition(len(self.scene.cloud))[self.rows]
         owner[np.append(found.scores, 0)[owner] < min_score] = BACKGROUND
         known = np.where(found.classes[:, None] < 0, OTHER_CLASS, class_colours(found.classes))
-        return Panels(
-            self._draw(np.vstack([known, NOTHING])[owner]),
-            self._draw(
-                instance_colours(np.append(matching_ids(scored.overlaps), BACKGROUND))[owner]
-            ),
-            _distinct(found.classes[owner[owner >= 0]]),
-        )
+        surface = np.full(len(owner), BACKGROUND)
+        if found.point_classes is not None:
+            surface = found.point_classes[self.rows]
+        by_instance = instance_colours(np.append(matching_ids(scored.overlaps), BACKGROUND))[owner]
+        colours = self._colours(np.vstack([known, NOTHING])[owner], by_instance, owner, surface)
+        return self._panels(colours, owner, np.append(found.classes, BACKGROUND)[owner], surface)
+
+    def _colours(
+        self, by_class: np.ndarray, by_instance: np.ndarray, owner: np.ndarray, surface: np.ndarray
+    ) -> list[np.ndarray]:
+        """Points in no object get their surface's colour, which is muted among instances."""
+        names = point_names(self.info)
+        return [
+            np.where(
+                owner[:, None] >= 0,
+                rgb,
+                np.vstack([surface_colours(names, muted), NOTHING])[surface],
+            )
+            for rgb, muted in ((by_class, False), (by_instance, True))
+        ]
+
+    def _panels(
+        self, colours: list[np.ndarray], owner: np.ndarray, label: np.ndarray, surface: np.ndarray
+    ) -> Panels:
+        surfaces = _distinct(surface[owner < 0]) - {BACKGROUND}
+        by_class, by_instance = map(self._draw, colours)
+        return Panels(by_class, by_instance, _distinct(label[owner >= 0]), surfaces)
 
     def _draw(self, rgb: np.ndarray) -> Image.Image:
         return render(self.xyz, rgb.astype(np.uint8), _VIEW, _PANEL)

@@ -11,9 +11,8 @@ from ease.datasets.store import Dataset
 from ease.evaluation.report.diagnostics import Diagnostics
 from ease.evaluation.report.model_results import ModelResults
 from ease.evaluation.report.page import write_page
-from ease.evaluation.scoring import evaluate, models_by_fold
+from ease.evaluation.scoring import evaluate, plan_comparison
 from ease.metrics.summary import Summary
-from ease.model.file import load_model
 
 
 def write_report(
@@ -23,15 +22,12 @@ def write_report(
     models: Sequence[str | None] = (None,),
     device: str = "auto",
     progress: Progress = SILENT,
-) -> Summary:
-    """Score one model, or two side by side, as `evaluate` does. Returns the first one's scores."""
+    assignments: Sequence[str] = (),
+) -> list[Summary]:
+    """Score one model, or two side by side, as `evaluate` does."""
     if out.suffix.lower() not in (".html", ".htm") or out.is_dir():
         raise EaseError(f"Cannot write the report to {out}: name a file that ends in .html.")
-    plans = [models_by_fold(dataset, fold, model) for model in models]
-    # A mistyped path should show now, not after the first model's pass.
-    for plan in plans[1:]:
-        for path in plan.values():
-            load_model(path, "cpu")
+    plans = plan_comparison(dataset, fold, models, assignments)
     make_folder_for(out)
 
     by_fold = [dataset.scenes("val", each) for each in plans[0]]
@@ -39,12 +35,14 @@ def write_report(
     with process_group(device) as ranks:
         for model, plan in zip(models, plans, strict=True):
             own = Diagnostics.for_scenes(by_fold[0])
-            summary = evaluate(dataset, fold, model, device, progress, own.observe)
+            summary = evaluate(dataset, fold, model, device, progress, own.observe, assignments)
             diagnostics, *others = ranks.gather(own)
             for other in others:
                 diagnostics.absorb(other)
             name = model if model and len(plan) > 1 else ", ".join(plan.values())
-            compared.append(ModelResults(name, plan, dataset, device, summary, diagnostics))
+            compared.append(
+                ModelResults(name, plan, dataset, device, assignments, summary, diagnostics)
+            )
     if ranks.rank == 0:
         write_page(out, compared, [scene for scenes in by_fold for scene in scenes], progress)
-    return compared[0].summary
+    return [results.summary for results in compared]

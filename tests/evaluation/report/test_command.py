@@ -170,7 +170,7 @@ def test_two_processes_count_the_same_as_one(ease):
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        (["--compare", "a.safetensors"], "add --report"),
+        (["--compare", "typo"], "No model file at typo"),
         (["--report", "a.safetensors"], "ends in .html"),
         (["--report", "out.html", "--json", "./out.html"], "same file"),
         (["--report", "out.html", "--compare", "typo"], "No model file at typo"),

@@ -1,0 +1,1 @@
+"""Scoring results that are already in files, whichever tool wrote them. Needs no torch."""
