@@ -1,7 +1,7 @@
 """Scoring a model on a prepared dataset."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ease.core.devices import ALONE, Ranks, process_group
 from ease.core.errors import EaseError
@@ -9,7 +9,7 @@ from ease.core.progress import SILENT, Progress
 from ease.core.runs import default_model
 from ease.core.types import Instances, Scene
 from ease.datasets.benchmarks.catalogue import BENCHMARKS
-from ease.datasets.info import SceneInfo
+from ease.datasets.info import UNNAMED, SceneInfo
 from ease.datasets.store import Dataset
 from ease.evaluation.tally import compare_scene, with_classes_of
 from ease.geometry.summary import summarise_cloud
@@ -53,8 +53,8 @@ def evaluate(
     with process_group(device) as ranks:
         for each, path in plan.items():
             loaded = load_model(path, device, assignments)
-            classes = dataset.info.named(loaded.object_class).classes
-            if not set(loaded.class_names) & set(classes) and ranks.rank == 0:
+            matched = dataset.info.is_unnamed or set(loaded.class_names) & set(dataset.info.classes)
+            if not matched and ranks.rank == 0:
                 progress.note("The model has none of the dataset's classes; see the any-class row.")
             scenes = dataset.scenes("val", each)
             summaries.append(score_scenes(loaded, dataset, scenes, ranks, progress, observe))
@@ -150,6 +150,9 @@ def score_scene(
         model, entry.name, scene, info.classes, progress, runs.append, info.surfaces
     )
     overlaps = compare_scene(scene, found, info, model.settings.inference.min_score)
+    if info.is_unnamed and UNNAMED not in model.class_names:  # any class will do
+        overlaps = replace(overlaps.as_one_class(), class_points=None)
+        found = replace(found, classes=overlaps.classes)
     return ScoredScene(model, entry, scene, found, overlaps, runs[0] if runs else None)
 
 

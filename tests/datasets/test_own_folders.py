@@ -71,11 +71,18 @@ def test_class_lists_are_read_as_meant(ease, text):
     assert prepared().info.scenes[0].class_instances == (1, 2)
 
 
-@pytest.mark.parametrize("text", ["species\npine\nfir", "Our trees\n0 pine\n1 fir"])
-def test_a_line_that_may_be_a_heading_is_asked_about(ease, text):
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("species\npine\nfir", "line 1"),
+        ("Our trees\n0 pine\n1 fir", "line 1"),
+        ("id,name,colour\n0,pine,red\n1,fir,blue", "two columns"),
+    ],
+)
+def test_an_unclear_class_list_is_asked_about(ease, text, cause):
     write_plots("a.ply")
     Path("scans/classes.txt").write_text(text)
-    assert "line 1" in prepare(ease, "--class-field", "kind", ok=False)
+    assert cause in prepare(ease, "--class-field", "kind", ok=False)
 
 
 def test_names_may_hold_numbers(ease):

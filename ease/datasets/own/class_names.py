@@ -20,7 +20,7 @@ _NUMBERED_LINES = (
 )
 _HEADING = re.compile(
     r"((id|no|nr|index|code|value|number|names?|class(es)?|labels?|species|categor(y|ies)|type)"
-    r"[\W_]*)+",
+    r"[\W_]*)+([\t,;|].*)?",
     re.IGNORECASE,
 )
 _FIRST_SURFACES = {"ground", "wall", "floor"}
@@ -80,7 +80,8 @@ def _numbered(path: Path, lines: dict[int, str]) -> list[tuple[int, str]]:
     """Empty unless at least half of the lines give their value."""
     filled = {number: line for number, line in lines.items() if line}
     if len(filled) > 1 and _is_heading(filled[min(filled)]):
-        del filled[min(filled)]
+        if len(re.findall(r"[^\t,;|]+", filled.pop(min(filled)))) > 2:
+            raise EaseError(f"{path} has more than two columns; keep only the value and the name.")
     for pattern in _NUMBERED_LINES:
         found = {n: match for n, line in filled.items() if (match := pattern.fullmatch(line))}
         if len(found) == len(filled):

@@ -60,7 +60,7 @@ def _opened(path: Path) -> Iterator[Traversable]:
 
 def _read_scene(root: Traversable, path: Traversable, points: int, ids: Sequence[int]) -> Instances:
     """Like the server, this skips the classes that the benchmark does not score."""
-    objects = []
+    members, classes, scores = [], [], []
     for number, line in enumerate(path.read_bytes().splitlines(), 1):
         if not line.strip():
             continue
@@ -73,9 +73,10 @@ def _read_scene(root: Traversable, path: Traversable, points: int, ids: Sequence
         if inside.is_absolute() or ".." in inside.parts or not (root / str(inside)).is_file():
             raise EaseError(f"{path}, line {number}: there is no {name} within {root}.")
         if class_id in ids:
-            members = _read_mask(root / str(inside), points)
-            objects.append((members, ids.index(class_id), score))
-    return Instances.from_lists(*([each[i] for each in objects] for i in range(3)))
+            members.append(_read_mask(root / str(inside), points))
+            classes.append(ids.index(class_id))
+            scores.append(score)
+    return Instances.from_lists(members, classes, scores)
 
 
 def _read_mask(path: Traversable, points: int) -> np.ndarray:

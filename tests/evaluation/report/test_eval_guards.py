@@ -55,3 +55,9 @@ def test_scores_and_edges_see_the_storeys_that_predict_sees(tmp_path, monkeypatc
     assert (np.diff(found.scores) <= 0).all()
     lower = find_edges(model, cloud.take(np.arange(len(room)))).edge
     assert np.allclose(edge[: len(room)], lower, atol=0.02)
+
+
+def test_unnamed_objects_match_every_class(ease, puppet):
+    write_dataset(("object",), {"one": [Thing(0, 0), Thing(0, 1)]})
+    write_model("a.safetensors", ("a", "b"))
+    assert "object 100.0 100.0 100.0" in " ".join(ease(*EVAL).stdout.split())
