@@ -79,9 +79,11 @@ def _read_names(path: Path) -> Names:
 def _numbered(path: Path, lines: dict[int, str]) -> list[tuple[int, str]]:
     """Empty unless at least half of the lines give their value."""
     filled = {number: line for number, line in lines.items() if line}
-    if len(filled) > 1 and _is_heading(filled[min(filled)]):
-        if len(re.findall(r"[^\t,;|]+", filled.pop(min(filled)))) > 2:
-            raise EaseError(f"{path} has more than two columns; keep only the value and the name.")
+    heading = (
+        filled.pop(min(filled)) if len(filled) > 1 and _is_heading(filled[min(filled)]) else ""
+    )
+    if len(re.findall(r"[^\t,;|]+", heading)) > 2:
+        raise EaseError(f"{path} has more than two columns; keep only the value and the name.")
     for pattern in _NUMBERED_LINES:
         found = {n: match for n, line in filled.items() if (match := pattern.fullmatch(line))}
         if len(found) == len(filled):
