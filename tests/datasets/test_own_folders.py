@@ -163,8 +163,8 @@ def test_a_file_keeps_its_split(ease):
 def test_no_background_at_all(ease):
     ids = (plot_points()[:, 0] // 4).astype(int)
     write_plots("a.ply", ids=ids)
-    assert "--background -1" in prepare(ease, ok=False)
-    assert "No point is background" in prepare(ease, "--background", -1)
+    assert "No point is background" in prepare(ease)
+    assert "No point is background" not in prepare(ease, "--background", 0)
 
 
 def test_noise_is_counted_once_unless_classification_holds_the_labels(ease):

@@ -54,7 +54,11 @@ def prepare_own(
     )
     survey.check_labels(paths, surveys, fields, progress)
     legend = make_legend(paths, surveys, names, fields)
-    survey.check_background(surveys, fields, progress)
+    if not any(each.background_classes for each in surveys):
+        progress.note(
+            "No point is background, so a model will learn to put every point in an object; keep "
+            "the ground or floor in the files, and give its number with --background."
+        )
     if set_aside := sum(each.set_aside for each in surveys):
         progress.note(f"Left out {set_aside:,} points that the files mark as noise or withheld.")
     upright = survey.is_upright(surveys)

@@ -9,7 +9,7 @@ import numpy as np
 
 from ease.core.errors import EaseError
 from ease.core.progress import Progress
-from ease.core.types import BACKGROUND, UNSCORED, PointCloud
+from ease.core.types import BACKGROUND, PointCloud
 from ease.datasets.own.fields import (
     LabelFields,
     Labels,
@@ -38,7 +38,6 @@ class LabelSurvey(msgspec.Struct):
     mixed_objects: int
     classless_objects: int
     background_classes: list[int]
-    has_unscored: bool
     sprawling_id: float | None  # an id that looks more like "no object" than like one
     other_background: bool  # most background is marked otherwise, so --background may hit an object
     raw_predictions: bool
@@ -76,7 +75,6 @@ def survey_labels(
         mixed_objects=int(labels.mixed.sum()),
         classless_objects=labels.classless,
         background_classes=np.unique(labels.label[background]).tolist(),
-        has_unscored=bool((labels.instance == UNSCORED).any()),
         sprawling_id=sprawling_id(xyz, labels),
         other_background=_has_other_background(source, fields, int(background.sum())),
         raw_predictions=holds_raw_predictions(source, fields.names),
@@ -162,20 +160,6 @@ def check_labels(
         )
     raw = [path for path, each in zip(paths, surveys, strict=True) if each.raw_predictions]
     note_raw_predictions(raw, len(paths), progress)
-
-
-def check_background(
-    surveys: Sequence[LabelSurvey], fields: LabelFields, progress: Progress
-) -> None:
-    if any(each.background_classes for each in surveys):
-        return
-    problem = "No point is background, so a model would learn to put every point in an object"
-    if BACKGROUND not in fields.background and not any(each.has_unscored for each in surveys):
-        raise EaseError(
-            f"{problem}; pass --background with the {fields.instance} that means no object, "
-            "or --background -1 if the scans to segment have no background either."
-        )
-    progress.note(f"{problem}.")
 
 
 def voxel_size(surveys: Sequence[LabelSurvey]) -> float:
