@@ -15,7 +15,7 @@ EXAMPLE = "Example: ease edges room.ply -o edges.ply --instance-field object"
 
 
 def edges(
-    cloud: Annotated[Path | None, typer.Argument(help="A PLY, LAS or LAZ file.")] = None,
+    cloud: Annotated[Path | None, typer.Argument(help="A point cloud or mesh.")] = None,
     out: Annotated[
         Path | None,
         typer.Option("--out", "-o", help="A copy with an edge field, or a .png of several rules."),
