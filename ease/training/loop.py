@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing, nullcontext, suppress
+from itertools import islice
 from pathlib import Path
 from threading import Event
 from time import monotonic
@@ -49,13 +50,13 @@ class Loop:
             with closing(log) if log else nullcontext():
                 self._train(batches, log)
         except RuntimeError:
-            if not self.stop.is_set():  # otherwise the same signal has ended the loader's workers
+            if not self.stop.is_set():  # otherwise torch has noticed the loader's workers end
                 raise
             raise Stopped from None
         finally:
-            if self.trainer.is_whole and self.saver.steps != state.steps:
+            if self.trainer.is_whole:
                 with suppress(RuntimeError):  # the device itself has failed
-                    self._save()
+                    self._save_new_steps()
 
     def _train(self, batches: Iterator[list[Sample]], log: MetricsLog | None) -> None:
         state = self.state
@@ -80,11 +81,28 @@ class Loop:
                 if stopping:
                     raise Stopped
                 if self._finished:
+                    self._save_new_steps()  # here a failure is not passed over
                     return
-                recent.append(self.trainer.step(batches))
+                recent.append(self.trainer.step(self._draw(batches)))
                 # All ranks follow one clock, so that they take the same branches.
                 state.seconds, asked = self.ranks.most([monotonic() - started, self.stop.is_set()])
                 stopping = bool(asked)
+
+    def _draw(self, batches: Iterator[list[Sample]]) -> Iterator[list[Sample]]:
+        """A step's batches, if every rank has its own.
+
+        The signal to stop also ends the loader's workers. A rank that then left alone would leave
+        the others waiting for its gradients, and on a GPU they could no longer save.
+        """
+        drawn = []
+        try:
+            drawn = list(islice(batches, self.settings.accumulate))
+        except RuntimeError:
+            if not self.stop.is_set():
+                raise
+        if any(self.ranks.most([not drawn])):
+            raise Stopped
+        return iter(drawn)
 
     @property
     def _finished(self) -> bool:
@@ -105,8 +123,7 @@ class Loop:
     def _validate(self) -> dict[str, float]:
         """Score the held-out scenes, and keep the model if it is the best so far."""
         state, wanted = self.state, self._validations_wanted
-        if self.saver.steps != state.steps:
-            self._save()  # a scheduler's patience may not outlast one scene
+        self._save_new_steps()  # a scheduler's patience may not outlast one scene
         started = monotonic()
         self.model.network.eval()
         try:
@@ -144,6 +161,10 @@ class Loop:
     def _heed_stop(self, _: ScoredScene) -> None:
         if self.stop.is_set():
             raise Stopped
+
+    def _save_new_steps(self) -> None:
+        if self.saver.steps != self.state.steps:
+            self._save()
 
     def _save(self) -> None:
         if self.ranks.rank == 0:

@@ -72,7 +72,7 @@ class Trainer:
         """One update. Returns its losses, or nothing if they were not finite and it was skipped."""
         state, settings = self.state, self.settings
         drawn = list(islice(batches, settings.accumulate))
-        self.drawn += sum(map(len, drawn))
+        self.drawn += sum(map(len, drawn)) * self.ranks.size  # `left_out` counts for all ranks too
         self.network.train()
         # A few unlike scenes normalise very differently from the average that prediction uses.
         if settings.fixed_norms_from <= state.fraction() < 1:
@@ -108,7 +108,8 @@ class Trainer:
     def _gradients(self, batches: list[list[Sample]]) -> dict[str, Tensor]:
         """Returns the losses. If any rank runs out of memory, all start again with less at once."""
         while True:
-            torch.manual_seed(self.settings.seed << 32 | self.state.batches + self.ranks.rank)
+            # The run's seed above the batch's number, so that a repeated step draws the same keys.
+            torch.manual_seed((self.settings.seed << 32) + self.state.batches + self.ranks.rank)
             passes = [each for batch in batches for each in _passes(batch, self.max_voxels)]
             totals: dict[str, Tensor] = {}
             self.exchange.clear()

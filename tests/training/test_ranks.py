@@ -81,6 +81,38 @@ def test_ranks_stay_in_step_survive_a_kill_and_score_like_one_process(ease, tmp_
     assert one["any_class"]["ap25"] > 0
 
 
+# The signal has reached rank 1 and its loader's workers, and not yet rank 0.
+LOST_LOADER = """
+import itertools, signal
+from ease.training import loader, trainer
+from ease_cli.main import main
+
+stream, step = loader.Batches.stream, trainer.Trainer.step
+
+def ending(self, start, *others):
+    yield from itertools.islice(stream(self, start, *others), 2 if start == 1 else None)
+    signal.raise_signal(signal.SIGTERM)
+    raise RuntimeError("DataLoader worker exited unexpectedly")
+
+def watched_step(self, batches):
+    with open(f"begun{self.ranks.rank}", "a") as file:
+        print(self.state.steps, file=file)
+    return step(self, batches)
+
+loader.Batches.stream, trainer.Trainer.step = ending, watched_step
+main()
+"""
+
+
+def test_no_rank_begins_a_step_that_a_stopped_one_has_no_batch_for(ease, tmp_path):
+    """On a GPU it would wait for that rank's gradients until it was killed, and save nothing."""
+    prepare(ease, tmp_path, step=0.07)
+    Path("lost.py").write_text(LOST_LOADER)
+    assert torchrun("lost.py", *train_words(steps=40), check=False) != 0
+    assert Path("begun0").read_text().split() == ["0", "1"]
+    assert Checkpoint.load(Path("runs/boxes")).state.steps == 2
+
+
 SILENT_RANK = """
 import os, pathlib, time
 from ease.core.devices import process_group

@@ -38,7 +38,7 @@ def on_call(monkeypatch, owner, name, number, action):
     monkeypatch.setattr(owner, name, watched)
 
 
-def run_out(*_):
+def run_out(*_, **__):
     raise torch.OutOfMemoryError
 
 
@@ -123,6 +123,12 @@ def test_no_finished_step_is_lost_however_a_run_stops(ease, monkeypatch):
     for run in "unbroken", RUN:
         assert [each["step"] for each in records(run) if "val/ap" in each] == [3, 6]
     assert signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
+
+
+def test_a_run_whose_last_save_fails_does_not_claim_success(ease, monkeypatch):
+    monkeypatch.setattr(checkpoint.Saver, "save", run_out)
+    with pytest.raises(torch.OutOfMemoryError):
+        ease(*train_words(steps=1), "--set", "train.validations=0")
 
 
 def test_a_resumed_run_may_change_its_batch_and_draws_no_scene_twice(ease, monkeypatch):
