@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from ease.model.backbones import build_backbone
 from ease.model.decoders.seeded import SeededMaskDecoder
@@ -20,6 +21,8 @@ from ease.settings import Input, SeededDecoder, Settings, SuperpointDecoder
 from ease.sparse.pyramid import Level, build_pyramid
 
 _CHANNELS = {"colour": 3, "position": 3, "normal": 3, "surface": 1, "echo": 2, "zoom": 1}
+# Not cuDNN's, which is compiled anew for each number of keys, and so for nearly every scene.
+_ATTENTION_KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
 def input_channels(settings: Input) -> list[str]:
@@ -59,7 +62,7 @@ class Network(nn.Module):
         if not decodes_whole_batches(device):
             # In float32: a CPU compiles a bfloat16 product anew for each shape, at a net loss.
             return Outputs([self.decoder(scene) for scene in features.scenes()])
-        with mixed_precision(device, mixed):
+        with mixed_precision(device, mixed), sdpa_kernel(_ATTENTION_KERNELS):
             return Outputs([self.decoder(features)])
 
     def encode(self, batch: Sequence[Sample], mixed: bool = False) -> list[BatchFeatures]:

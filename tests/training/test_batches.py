@@ -76,6 +76,16 @@ def test_every_decoder_trains_in_bfloat16(padded, monkeypatch, case):
     assert found == pytest.approx(expected, **BFLOAT16_TOLERANCE)
 
 
+@pytest.mark.parametrize("case", DECODERS)
+def test_no_decoder_may_use_the_attention_that_compiles_for_each_shape(padded, case):
+    model, allowed = small_model(case), []
+    is_allowed = torch.backends.cuda.cudnn_sdp_enabled
+    model.network.decoder.layers[0].register_forward_hook(lambda *_: allowed.append(is_allowed()))
+    model.network(small_batch(case, model.settings, 1))
+    assert set(allowed) == {False}
+    assert is_allowed()
+
+
 @pytest.mark.parametrize("recipe", ["scannet", "scannet200", "s3dis", "stpls3d"])
 def test_the_papers_recipes_train_in_mixed_precision(recipe):
     assert load_recipe(recipe).train.mixed_precision
