@@ -51,7 +51,7 @@ def group_by_cell(points: np.ndarray, size: float) -> Grouping:
 
     Points over two million cells from that corner share the outermost cells.
     """
-    cells_along = 1 << _KEY_BITS // points.shape[1]
+    cells_along = 2 ** (_KEY_BITS // points.shape[1])  # the axes share the bits of an int64
     keys = np.zeros(len(points), np.int64)
     for values in points.T:
         cells = (values - values.min(initial=np.inf)) / size

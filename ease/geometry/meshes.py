@@ -80,7 +80,8 @@ def filled_scene(scene: Scene, voxel_size: float) -> Scene:
     """The same for a labelled mesh. A face belongs to the object that most of its corners do."""
     if (filling := _filling(scene.cloud, voxel_size)) is None:
         return replace(scene, cloud=replace(scene.cloud, faces=None))
-    vertex = filling.source_vertex((scene.instance.astype(np.int64) << 32) + scene.label)
+    owner = (scene.instance.astype(np.int64) << 32) + scene.label  # one number for each such pair
+    vertex = filling.source_vertex(owner)
     labelled = scene.take(np.concatenate([np.arange(len(scene.cloud)), vertex]))
     return replace(labelled, cloud=_filled(scene.cloud, filling, vertex))
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ease.geometry.cells import group_by_cell
 from ease.geometry.voxels import voxelise
 
 _CELL = 0.1  # metres
@@ -34,7 +35,7 @@ def _in_pairs(counts: np.ndarray) -> np.ndarray:
 
 
 def _footprint(cells: np.ndarray) -> int:
-    return len(np.unique(cells[:, 0] << 32 | cells[:, 1]))
+    return len(group_by_cell(cells[:, :2].astype(np.float64), 1))
 
 
 def _is_floor(cells: np.ndarray, layer: int) -> bool:

@@ -130,7 +130,7 @@ def _displace(
             weight[axis, 0], weight[axis, 1] = 1 - (place - below), place - below
         x = y = z = np.float32(0)
         for side in range(8):
-            i, j, k = side & 1, side >> 1 & 1, side >> 2
+            i, j, k = side & 1, side >> 1 & 1, side >> 2  # a corner of the cell: one bit an axis
             share = weight[0, i] * weight[1, j] * weight[2, k]
             noise = grid[node[0, i], node[1, j], node[2, k]]
             x, y, z = x + share * noise[0], y + share * noise[1], z + share * noise[2]

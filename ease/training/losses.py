@@ -19,8 +19,8 @@ from ease.model.targets import Targets, VoxelTargets
 from ease.settings import Loss, Settings
 from ease.training.matching import (
     IMPOSSIBLE,
-    Instances,
     Match,
+    TrueInstances,
     dice_loss,
     match_hungarian,
     match_inside,
@@ -67,7 +67,7 @@ def _terms(output: BatchOutput, samples: Sequence[Sample], weights: Loss) -> Ter
 
 def _instances(
     output: BatchOutput, samples: Sequence[Sample], targets: Targets, weights: Loss
-) -> Instances:
+) -> TrueInstances:
     instance, units = targets.unit_instance, output.unit_rows
     if judged := [each.judged_units for each in samples if each.judged_units is not None]:
         instance = instance[output.voxel_rows.join(judged)]
@@ -82,7 +82,7 @@ def _instances(
     ids = torch.arange(rows.longest, device=instance.device)
     masks = (ids[:, None] == instance[:, None]).float()  # [scenes, instances, units]
     classes, centres = rows.pad(targets.classes), rows.pad(targets.centres)
-    return Instances(rows, classes, centres, masks, unscored, scored_units.clamp(min=1))
+    return TrueInstances(rows, classes, centres, masks, unscored, scored_units.clamp(min=1))
 
 
 def _edge_loss(logits: Tensor, targets: Targets, positive_weight: float) -> Tensor:
@@ -106,7 +106,9 @@ def _voxel_terms(seeds: Seeds, targets: VoxelTargets) -> Terms:
     yield "vote", (seeds.offsets - targets.offsets).abs().mean(1) @ targets.offset_weight
 
 
-def _class_terms(prediction: Prediction, match: Match, truth: Instances, weights: Loss) -> Terms:
+def _class_terms(
+    prediction: Prediction, match: Match, truth: TrueInstances, weights: Loss
+) -> Terms:
     matched, no_object = (match.scene, match.queries), prediction.class_logits.shape[2] - 1
     classes = torch.full_like(match.counted, no_object, dtype=torch.int64)  # [scenes, queries]
     classes[matched] = truth.classes[match.scene, match.instances]
@@ -120,7 +122,7 @@ def _class_terms(prediction: Prediction, match: Match, truth: Instances, weights
             yield name, each @ shares
 
 
-def _pair_terms(prediction: Prediction, match: Match, truth: Instances, weights: Loss) -> Terms:
+def _pair_terms(prediction: Prediction, match: Match, truth: TrueInstances, weights: Loss) -> Terms:
     def of_queries(values: Tensor) -> Tensor:
         return pick(values, match.scene, match.queries).float()
 

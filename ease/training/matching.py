@@ -19,7 +19,7 @@ _LEAST_TOTAL = 1e-9
 
 
 @dataclass(frozen=True)
-class Instances:
+class TrueInstances:
     """The true instances, padded."""
 
     rows: Ragged
@@ -42,7 +42,7 @@ class Match:
     counted: Tensor  # bool [scenes, queries]: false for padding, and if neither right nor wrong
 
 
-def match_inside(seed_instance: Tensor, query_rows: Ragged, truth: Instances) -> Match:
+def match_inside(seed_instance: Tensor, query_rows: Ragged, truth: TrueInstances) -> Match:
     """Every query answers for the instance that it starts in. `seed_instance` is flat."""
     under = query_rows.mask(query_rows.pad(seed_instance), UNSCORED)  # [scenes, queries]
     scene, queries = (under >= 0).nonzero(as_tuple=True)
@@ -56,7 +56,7 @@ def match_inside(seed_instance: Tensor, query_rows: Ragged, truth: Instances) ->
 
 @torch.no_grad()
 def match_hungarian(
-    layers: Sequence[Prediction], query_rows: Ragged, truth: Instances, weights: Loss
+    layers: Sequence[Prediction], query_rows: Ragged, truth: TrueInstances, weights: Loss
 ) -> list[Match]:
     """The cheapest one-to-one pairs in each layer, for one copy to the host and one back."""
     costs = torch.stack([_costs(prediction, truth, weights) for prediction in layers])
@@ -78,7 +78,7 @@ def match_hungarian(
     ]
 
 
-def _costs(prediction: Prediction, truth: Instances, weights: Loss) -> Tensor:
+def _costs(prediction: Prediction, truth: TrueInstances, weights: Loss) -> Tensor:
     """float32 [scenes, queries, instances]."""
     assert prediction.mask_logits is not None
     logits, masks = prediction.mask_logits.float(), truth.masks.mT

@@ -12,7 +12,7 @@ from ease.model.sample import Sample
 from ease.model.targets import Targets
 from ease.recipes import load_recipe
 from ease.training.losses import loss_terms
-from ease.training.matching import Instances, match_hungarian
+from ease.training.matching import TrueInstances, match_hungarian
 
 
 def sample_with(unit_instance, classes, centres, edges):
@@ -51,7 +51,7 @@ def test_matching_finds_the_cheapest_pairs(recipe, queries, instances):
         prediction = Prediction(torch.randn(queries, 4), logits, centres=torch.rand(queries, 3))
         masks = (torch.arange(instances)[:, None] == units).float()
         padded = classes[None], centres[None], masks[None]
-        truth = Instances(Ragged.of([classes]), *padded, None, torch.tensor([12]))
+        truth = TrueInstances(Ragged.of([classes]), *padded, None, torch.tensor([12]))
         [match] = match_hungarian([as_batch(prediction)], Ragged.of([logits]), truth, weights)
 
         cost = {

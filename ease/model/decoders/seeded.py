@@ -15,7 +15,12 @@
    The first two terms are Mask3D's. The last penalises votes far from the centre, so masks are
    roughly right as soon as the votes are, long before attention has learned anything.
 
-Positions, votes and centres are in units of ten voxels, so that an object is about one across.
+After each layer, the semantic prior fuses a query with the CLIP text of the class it seems to be,
+and a head predicts its mask's IoU. Matching is in `training/matching.py`, and `predict/window`
+merges the queries that found the same object.
+
+Positions, votes and centres are measured in tens of voxels, so that an object is about one across.
+`units` are what masks are drawn on: some of the voxels in training, and groups of them otherwise.
 Steps 1 and 2 run on flat tensors, scene after scene, and steps 3 and 4 on padded [scenes, ...]
 ones. Each `Ragged`, named `..._rows`, says how many rows each scene has.
 """
@@ -44,7 +49,7 @@ from ease.model.prior import SemanticPrior
 from ease.model.ragged import Ragged, send
 from ease.settings import SeededDecoder
 
-_VOXELS_PER_UNIT = 10
+_SCALE_IN_VOXELS = 10
 _KEY_LEVEL = 2  # the level of stride 4, whose voxels are called cells here
 _LEAST_OBJECTNESS = 0.02  # below this a voxel is background, whatever the queries say
 
@@ -69,7 +74,7 @@ _OUT_OF_REACH = 1e5  # a vote that is in no mask
 _LEAST_MASK_PROB = 0.2  # fainter cells have no say
 _CENTRE_INERTIA = 0.1  # the old centre's weight, in cells
 
-# Rotary positions, in radians per unit. The channel pairs take turns among the three axes.
+# Rotary positions, in radians per ten voxels. The channel pairs cycle through the three axes.
 _HIGHEST_FREQUENCY = 4
 _FREQUENCY_RANGE = 0.02  # the lowest over the highest
 
@@ -120,7 +125,7 @@ class SeededMaskDecoder(nn.Module):
     ) -> None:
         super().__init__()
         self.settings, self.prior = settings, prior
-        self.unit = _VOXELS_PER_UNIT * voxel_size  # metres
+        self.scale = _SCALE_IN_VOXELS * voxel_size  # metres
         width, classes = settings.width, len(prior.text)
         self.classes = classes - 1  # without "no object"
         voxel_width, cell_width = widths[0], widths[_KEY_LEVEL]
@@ -184,7 +189,7 @@ class SeededMaskDecoder(nn.Module):
         queries, centres = query_rows.pad(queries), query_rows.pad(centres)
         keys = _Keys(key_rows, key_rows.pad(key_features), at_keys.padded(key_rows))
         layers, queries = self._refine(queries, centres, query_rows, keys, units.padded(unit_rows))
-        found = Seeds(seeds, class_logits, offsets * self.unit)
+        found = Seeds(seeds, class_logits, offsets * self.scale)
         return BatchOutput(
             batch.rows[0], query_rows, unit_rows, layers, queries, batch.edge_logits, found, groups
         )
@@ -199,7 +204,7 @@ class SeededMaskDecoder(nn.Module):
         from_cells = self.cell_traits(coarse).float().index_select(0, cell)
         outputs = self.voxel_traits(fine) + from_cells  # [voxels, mask_width + 3]
         features, offsets = outputs.tensor_split([-3], 1)
-        position = batch.position / self.unit  # [voxels, 3]
+        position = batch.position / self.scale  # [voxels, 3]
         return class_logits, offsets, MaskInputs(features, position + offsets, position)
 
     def _count_queries(self, objectness: Tensor, voxel_rows: Ragged, key_rows: Ragged) -> Ragged:
@@ -232,7 +237,7 @@ class SeededMaskDecoder(nn.Module):
         real_queries = query_rows.real[:, None] if query_rows.has_padding else None
         predictions: list[Prediction] = []
         quality = prior_logits = None  # the first queries have not yet seen their masks
-        for layer in [*self.layers, None]:
+        for layer in [*self.layers, None]:  # the heads run once more than the layers
             mask_params = self.mask_head(queries).float()  # [scenes, queries, mask_width + 10]
             class_logits = self.class_head(queries)  # [scenes, queries, classes + 1]
             masks = None
@@ -245,7 +250,7 @@ class SeededMaskDecoder(nn.Module):
             query_rope = self._rope(centres)
             queries = layer(queries, query_rope, keys.features, key_rope, attn_mask, real_queries)
             queries, prior_logits = self.prior(queries, query_rows)
-            quality = self.quality_head(queries)[..., 0].sigmoid()  # [scenes, queries]: its IoU
+            quality = self.quality_head(queries)[..., 0].float().sigmoid()  # [scenes, queries]
         return predictions, queries
 
     @torch.no_grad()

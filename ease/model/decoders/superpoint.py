@@ -1,4 +1,8 @@
-"""The ScanNet decoder: learned query positions that move, and relative position tables."""
+"""The ScanNet decoder: learned query positions that move, and relative position tables.
+
+Modules named `code` handle the Fourier pos_embed, and those named `place` the learned one. Their
+names are keys of stored weights.
+"""
 
 from typing import NamedTuple
 

@@ -48,6 +48,7 @@ class VoxelMaskDecoder(nn.Module):
             raise EaseError(f"`training_keys` needs {len(widths) - 1} values, one for each level.")
         self.settings, self.prior = settings, prior
         width = settings.width
+        # `code` means pos_embed here. These names are keys of stored weights.
         self.code = FourierEmbedding(width)
         self.query_code = mlp(width, width, width).append(nn.ReLU())
         self.mask_features = nn.Linear(widths[0], width)

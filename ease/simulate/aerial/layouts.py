@@ -47,7 +47,7 @@ WORKS: Shares = {
     works.motorway: 2,
     works.harbour: 2,
 }
-FROM_THE_AIR: Shares = {layout: traits.share for layout, traits in LAYOUTS.items()}
+FROM_THE_AIR: Shares = {name: layout.share for name, layout in LAYOUTS.items()}
 ON_THE_ROAD: Shares = {towns.town: 5, towns.old_town: 1, towns.suburb: 3, country.park: 1}
 ON_FOOT: Shares = {
     country.conifer_forest: 3,

@@ -145,6 +145,7 @@ def _read_model(archive: ZipFile, member: PurePosixPath) -> tuple[np.ndarray, np
 def _simplify(corners: np.ndarray, cell: float) -> tuple[np.ndarray, np.ndarray]:
     """Merge the vertices in each cell. Returns the triangles left and their old row numbers."""
     points = corners.reshape(-1, 3)
+    # One number for each cell, with 20 bits for an axis.
     keys = np.floor((points - points.min(0)) / cell).astype(np.int64) @ (1, 1 << 20, 1 << 40)
     _, cluster, counts = np.unique(keys, return_inverse=True, return_counts=True)
     centres = np.stack([np.bincount(cluster, axis) / counts for axis in points.T], axis=1)

@@ -31,7 +31,7 @@ class Recording(NamedTuple):
     triangle: np.ndarray  # int32 [capacity]
 
 
-class Surroundings(NamedTuple):
+class Neighbourhoods(NamedTuple):
     """The points in the 27 cells around each point, itself included."""
 
     counts: np.ndarray  # int32 [points]
@@ -131,7 +131,7 @@ def record(
 
 
 @njit(cache=True, nogil=True)
-def neighbours(xyz: np.ndarray, grid: np.ndarray, cell: float) -> Surroundings:
+def neighbours(xyz: np.ndarray, grid: np.ndarray, cell: float) -> Neighbourhoods:
     counts, rows = np.empty(len(xyz), np.int32), np.empty((len(xyz), 27), np.int32)
     for row in range(len(xyz)):
         i, j, k = int(xyz[row, 0] / cell), int(xyz[row, 1] / cell), int(xyz[row, 2] / cell)
@@ -142,11 +142,11 @@ def neighbours(xyz: np.ndarray, grid: np.ndarray, cell: float) -> Surroundings:
                     rows[row, found] = grid[a, b, c] - 1  # an empty cell's is overwritten next
                     found += grid[a, b, c] > 0
         counts[row] = found
-    return Surroundings(counts, rows)
+    return Neighbourhoods(counts, rows)
 
 
 @njit(cache=True, nogil=True, fastmath=True)
-def blur(values: np.ndarray, around: Surroundings) -> np.ndarray:
+def blur(values: np.ndarray, around: Neighbourhoods) -> np.ndarray:
     """The mean of each point's neighbours' rows."""
     means, counts, rows = np.empty_like(values), around.counts, around.rows
     for row in range(len(values)):

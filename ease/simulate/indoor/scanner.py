@@ -62,7 +62,7 @@ class ScannedSurface:
     normals: np.ndarray  # [points, 3]
     triangle: np.ndarray  # [points]
     shot: np.ndarray  # [points]: the number of the shot that first saw it
-    around: kernels.Surroundings
+    around: kernels.Neighbourhoods
     open_sky: np.ndarray  # [points]: 1 where a random ray, mostly upwards, met nothing nearby
 
 
