@@ -27,7 +27,7 @@ SCANNET_TABLE = [  # id, raw_category, nyu40id
 ]
 
 
-class Part(NamedTuple):
+class RoomPart(NamedTuple):
     name: str
     colour: tuple
     patches: list  # grids of positions, [rows, columns, 3]
@@ -52,14 +52,14 @@ def box(name, corner, step):
     size, colour = SHAPES[name]
     x, y, z = np.diag(size)
     sides = [(z, x, y), (0, x, z), (y, z, x), (0, z, y), (x, y, z)]
-    return Part(name, colour, [patch(corner + at, u, v, step) for at, u, v in sides])
+    return RoomPart(name, colour, [patch(corner + at, u, v, step) for at, u, v in sides])
 
 
 def layout(seed, ground, names, side, step):
     """A square of ground with a box standing in each quarter."""
     rng = np.random.default_rng(seed)
     x, y, _ = np.eye(3) * side
-    parts = [Part(ground, (150, 140, 120), [patch(np.zeros(3), x, y, step)])]
+    parts = [RoomPart(ground, (150, 140, 120), [patch(np.zeros(3), x, y, step)])]
     quarters = [0 * x, x / 2, y / 2, (x + y) / 2]
     for name, quarter in zip(rng.permutation([*names, names[0]]), quarters, strict=True):
         slack = (side / 2 - np.array(SHAPES[name][0])) * [1, 1, 0]
@@ -73,7 +73,7 @@ def room(seed, step=0.04):
     """A floor, a wall, two chairs, a table and a cabinet: about 5,000 points."""
     wall = patch(np.array([0, -step, step]), np.array([0, 0, 0.8]), np.array([1.6, 0, 0]), step)
     parts = layout(seed, "floor", ["chair", "table", "cabinet"], 1.6, step)
-    return [*parts, Part("wall", (220, 220, 210), [wall])]
+    return [*parts, RoomPart("wall", (220, 220, 210), [wall])]
 
 
 def write_s3dis(folder, areas=(1, 2, 3, 4, 5, 6), rooms=1, aligned=False):

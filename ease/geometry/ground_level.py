@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 from scipy.spatial import KDTree
 
-from ease.geometry.plan_grid import cell_keys, compass
+from ease.geometry.plan_grid import compass, plan_keys
 from ease.geometry.runs import run_starts
 
 Kind = Literal["ground", "floors", "unclassified"]
@@ -30,7 +30,7 @@ class GroundSamples:
     """The lowest points [n, 3] of voxels of size `cell`, which held `counts` points. n > 0."""
 
     def __init__(self, xyz: np.ndarray, counts: np.ndarray, cell: float) -> None:
-        keys = cell_keys(xyz, cell)
+        keys = plan_keys(xyz, cell)
         order = np.lexsort([xyz[:, 2], keys])
         self.xyz, self.counts, self.cell = xyz[order], counts[order], cell
         self.starts = run_starts(keys[order])  # of each column of voxels

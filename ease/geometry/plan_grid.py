@@ -7,7 +7,7 @@ from ease.geometry.cells import Grouping
 _BITS = 21
 
 
-def cell_keys(xy: np.ndarray, size: float | np.ndarray) -> np.ndarray:
+def plan_keys(xy: np.ndarray, size: float | np.ndarray) -> np.ndarray:
     """int64 [n]: the low 21 bits of x's cell, then of y's. So the grid repeats after 2**21."""
     x, y = (np.floor(xy[:, axis] / size).clip(-(2.0**62), 2.0**62) for axis in (0, 1))
     mask = (1 << _BITS) - 1

@@ -14,7 +14,7 @@ from ease.geometry.footprints import (
     without_overlaps,
 )
 from ease.geometry.frame import Frame
-from ease.geometry.plan_grid import cell_keys, rows_of_least
+from ease.geometry.plan_grid import plan_keys, rows_of_least
 from ease.io.columns import BUILDING_CLASSES, ROOF_PERCENTILES, TREE_CLASSES, vertical_axis
 from ease.io.spool import Spool
 from ease.io.surroundings import SURVEYED_GROUND, Surroundings
@@ -122,6 +122,7 @@ def _cell_sizes(xyz: np.ndarray, starts: np.ndarray) -> np.ndarray:
 def _highest_in_cells(xyz: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The row of the highest point in each cell of each run, and the number of its run."""
     owner = np.arange(len(starts)).repeat(np.diff(starts, append=len(xyz)))
-    cells = group_by_key(owner << 42 | cell_keys(xyz, _cell_sizes(xyz, starts)[owner]))
+    # The run's number goes above the 42 bits of the cell.
+    cells = group_by_key(owner << 42 | plan_keys(xyz, _cell_sizes(xyz, starts)[owner]))
     rows = rows_of_least(cells, -xyz[:, 2])
     return rows, owner[rows]

@@ -7,7 +7,7 @@ import numpy as np
 from ease.geometry.cells import Grouping, group_by_key
 from ease.geometry.data_edge import VOID_RADIUS, at_edge
 from ease.geometry.ground_level import GroundSamples, Kind
-from ease.geometry.plan_grid import cell_keys, rows_of_least
+from ease.geometry.plan_grid import plan_keys, rows_of_least
 from ease.io.spool import Spool
 
 SURVEYED_GROUND = -2  # stands for a class, for points that the file itself calls ground
@@ -28,19 +28,19 @@ class Surroundings:
         self.rims = Spool(_RIM)  # the outermost points of each cell
 
     def add_extent(self, xyz: np.ndarray, classes: np.ndarray) -> None:
-        cells = group_by_key(_with_class(cell_keys(xyz, _RIM_CELL), classes))
+        cells = group_by_key(_with_class(plan_keys(xyz, _RIM_CELL), classes))
         sides = [rows_of_least(cells, sign * xyz[:, axis]) for axis in (0, 1) for sign in (1, -1)]
         rows = np.concatenate(sides)
         rims = np.empty(len(rows), _RIM)
         rims["xy"], rims["class"] = xyz[rows, :2], classes[rows]
-        self.rims.add(cell_keys(rims["xy"], _BLOCK), rims)
+        self.rims.add(plan_keys(rims["xy"], _BLOCK), rims)
 
     def add_surfaces(self, xyz: np.ndarray, classes: np.ndarray) -> None:
         voxels = _voxels(xyz, classes)
         rows = rows_of_least(voxels, xyz[:, 2])
         samples = np.empty(len(rows), _SAMPLE)
         samples["xyz"], samples["class"], samples["count"] = xyz[rows], classes[rows], voxels.sizes
-        self.samples.add(cell_keys(samples["xyz"], _BLOCK), samples)
+        self.samples.add(plan_keys(samples["xyz"], _BLOCK), samples)
 
     def ground_under(self, places: np.ndarray, names: Sequence[str]) -> np.ndarray:
         """[places]: the ground's z, or NaN. Of several floors, it is the one under the place."""
@@ -72,12 +72,14 @@ def _is_named(classes: np.ndarray, names: Sequence[str], name: str) -> np.ndarra
 
 
 def _with_class(keys: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """One key for each pair: the class goes in the low ten bits."""
     return keys << 10 | classes.astype(np.int64) & 0x3FF
 
 
 def _voxels(xyz: np.ndarray, classes: np.ndarray) -> Grouping:
+    # A key is the 42 bits of x and y, the low 11 of the layer, and the class.
     layers = np.floor(xyz[:, 2] / _VOXEL).clip(-(2.0**62), 2.0**62).astype(np.int64) & 0x7FF
-    return group_by_key(_with_class(cell_keys(xyz, _VOXEL) << 11 | layers, classes))
+    return group_by_key(_with_class(plan_keys(xyz, _VOXEL) << 11 | layers, classes))
 
 
 def _merged(samples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -89,8 +91,8 @@ def _merged(samples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def _neighbourhoods(spool: Spool, places: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Rows of places that lie together, and the records of their blocks and the adjoining ones."""
-    districts = group_by_key(cell_keys(places, _BLOCK * _BLOCKS_AT_ONCE))
+    districts = group_by_key(plan_keys(places, _BLOCK * _BLOCKS_AT_ONCE))
     steps = _BLOCK * np.mgrid[-1:2, -1:2].reshape(2, -1).T
     for rows in np.split(districts.order, districts.starts)[1:]:
-        blocks = np.unique(cell_keys((places[rows, None, :2] + steps).reshape(-1, 2), _BLOCK))
+        blocks = np.unique(plan_keys((places[rows, None, :2] + steps).reshape(-1, 2), _BLOCK))
         yield rows, spool.read(*blocks.tolist())

@@ -82,6 +82,7 @@ def read_labels(source: CloudFile, fields: LabelFields, rows: np.ndarray) -> Lab
     instance[label == UNSCORED] = UNSCORED
     ids, instance = ids[np.unique(instance[instance >= 0])], renumbered(instance)
     inside = instance >= 0
+    # One number for each pair, with the instance in the high half and the label in the low.
     pairs, pair, sizes = np.unique(
         instance[inside].astype(np.int64) << 32 | label[inside] - UNSCORED,
         return_inverse=True,

@@ -102,13 +102,13 @@ class ProbabilityMap:
 def probability_map(
     seen: Inspection, model_classes: Sequence[str], dataset_classes: Sequence[str]
 ) -> ProbabilityMap:
-    chance, truth, scene = seen.chances, seen.true_classes, seen.scene
+    probs, truth, scene = seen.probs, seen.true_classes, seen.scene
     group = truth % (len(dataset_classes) + 1)  # those with no object come last
     present = {dataset_classes[index] for index in np.unique(scene.label[scene.instance >= 0])}
-    interest = chance[:, :-1].max(0) + [name in present for name in model_classes]
+    interest = probs[:, :-1].max(0) + [name in present for name in model_classes]
     rows = np.sort(np.argsort(-interest, kind="stable")[:_MOST_MAP_ROWS])
-    order = np.lexsort((-chance.max(1), chance.argmax(1), group))
-    level = chance[order][:, [*rows, -1]].T * (len(_SHADES) - 1)
+    order = np.lexsort((-probs.max(1), probs.argmax(1), group))
+    level = probs[order][:, [*rows, -1]].T * (len(_SHADES) - 1)
     rgb = np.dstack([np.interp(level, range(len(_SHADES)), channel) for channel in _SHADES.T])
     _, first, _, counts = np.unique_all(group)
     return ProbabilityMap(

@@ -20,7 +20,7 @@ LEAST_IOU = 0.25
 class Inspection:
     scene: Scene  # of one that is scored in tiles or storeys, only one window
     features: np.ndarray  # [queries, width]
-    chances: np.ndarray  # [queries, the model's classes + 1], "no object" last
+    probs: np.ndarray  # [queries, the model's classes + 1], "no object" last
     true_classes: np.ndarray  # [queries]: of the object that each one found, or BACKGROUND
     edge: np.ndarray | None  # [points]: the edge head's probability
 

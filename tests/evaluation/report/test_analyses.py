@@ -80,9 +80,9 @@ def test_edge_figures_agree_with_scikit_learn():
 
 
 def test_the_probability_map_groups_queries_by_true_class():
-    chances = np.eye(3)[[2, 0, 1, 0]]  # no object, "b", "a", "b"
+    probs = np.eye(3)[[2, 0, 1, 0]]  # no object, "b", "a", "b"
     scene = slabs([Thing(0, 0), Thing(1, 0)])
-    seen = Inspection(scene, np.empty((4, 0)), chances, np.array([-1, 1, 0, 1]), None)
+    seen = Inspection(scene, np.empty((4, 0)), probs, np.array([-1, 1, 0, 1]), None)
     made = probability_map(seen, ("b", "a"), ("a", "b"))
     assert (made.rows, made.groups) == (["b", "a"], [(0, 1), (1, 2), (-1, 1)])
     dark = np.asarray(made.picture).max(2) < 128
