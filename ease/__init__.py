@@ -7,15 +7,26 @@ from ease.core.errors import EaseError
 from ease.core.kernel_cache import watch_kernel_sources
 
 if TYPE_CHECKING:
-    from ease.core.types import PointCloud, Segmentation
+    from ease.core.types import Instances, PointCloud, Segmentation
     from ease.io import read_cloud
+    from ease.io.result import SegmentedCloud
     from ease.predict.segmenter import Segmenter
 
-__all__ = ["EaseError", "PointCloud", "Segmentation", "Segmenter", "read_cloud"]
+__all__ = [
+    "EaseError",
+    "Instances",
+    "PointCloud",
+    "Segmentation",
+    "SegmentedCloud",
+    "Segmenter",
+    "read_cloud",
+]
 
 _HOMES = {
+    "Instances": "ease.core.types",
     "PointCloud": "ease.core.types",
     "Segmentation": "ease.core.types",
+    "SegmentedCloud": "ease.io.result",
     "Segmenter": "ease.predict.segmenter",
     "read_cloud": "ease.io",
 }

@@ -16,7 +16,7 @@ from ease_cli.console import TerminalProgress, results, show_error
 from ease_cli.startup import quick_imports
 
 if TYPE_CHECKING:
-    from ease.predict.files.batch import FileResult
+    from ease.predict.files.job import FileResult
 
 EXAMPLE = "Example: ease predict scan.ply -o out.ply --table"
 
@@ -39,6 +39,23 @@ def predict(
     classify: Annotated[
         bool, typer.Option("--classify", help="Also write ASPRS codes into LAS's Classification.")
     ] = False,
+    separate: Annotated[
+        bool, typer.Option("--separate", help="Take each file alone, even beside its neighbours.")
+    ] = False,
+    classes: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--class", metavar="NAME", help="Keep only this class. Repeat it for several."
+        ),
+    ] = None,
+    min_score: Annotated[
+        float | None,
+        typer.Option(min=0, max=1, help="The least score of an object. Lower finds weaker ones."),
+    ] = None,
+    assignments: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="KEY=VALUE", help="Change one of the model's settings."),
+    ] = None,
     overwrite: options.Overwrite = False,
     up: options.Up = "auto",
     units: options.Units = None,
@@ -47,21 +64,41 @@ def predict(
     """Find the objects in point clouds, and write copies with instance, class and score fields."""
     with quick_imports():
         from ease.predict.files.batch import predict_files
-        from ease.predict.files.job import Options
+        from ease.predict.files.job import AlreadyDone
+        from ease.predict.files.options import Options
 
-    written, failures = [], 0
-    settings = Options(model, table, up, units, device, overwrite, classify)
+    changes = [*(assignments or ())]
+    changes += [] if min_score is None else [f"inference.min_score={min_score}"]
+    settings = Options(
+        model,
+        table,
+        up,
+        units,
+        device,
+        overwrite,
+        classify,
+        separate,
+        (*(classes or ()),),
+        (*changes,),
+    )
+    written, failures, done = [], 0, 0
     with _tidy_termination():
         for outcome in predict_files(clouds, out, settings, TerminalProgress()):
             if isinstance(outcome, EaseError):
                 show_error(outcome)
                 failures += 1
+            elif isinstance(outcome, AlreadyDone):
+                done += 1
             else:
                 results.print(_describe(outcome))
-                written.append(outcome.out)
+                written.append(outcome)
+    if done:
+        results.print(f"{done} already done by the same command; --overwrite writes them again.")
     if written:
-        command = ["ease", "export", str(written[0]), "-o", str(written[0].with_suffix(".html"))]
-        results.print(f"To see the result: {shlex.join(command)}")
+        first = written[0].out
+        shown = [out, "-o", out / "survey.html"]
+        shown = shown if written[0].in_survey else [first, "-o", first.with_suffix(".html")]
+        results.print(f"To see the result: {shlex.join(['ease', 'export', *map(str, shown)])}")
     if failures and written:
         results.print(f"{len(written)} written, {failures} failed.")
     raise typer.Exit(1 if failures else 0)
@@ -72,6 +109,8 @@ def _describe(result: "FileResult") -> str:
     found = f"{total:,} object{'s' * (total != 1)} in {result.points:,} points"
     found += "" if result.has_colour else " without colour"
     classes = ", ".join(f"{count:,} {name}" for name, count in result.objects.items())
+    if result.in_survey:
+        return f"{result.out}: {found}" + (f": {classes}" if classes else "")
     detail = classes or "If you expected some, check --model, --up and --units."
     return f"{result.out}: {found}, {result.seconds:.1f} s\n  {detail}"
 

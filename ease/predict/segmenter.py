@@ -9,14 +9,18 @@ from pathlib import Path
 from typing import Self
 
 import numpy as np
+import torch
 
-from ease.core.types import PointCloud, Segmentation
+from ease.core.errors import EaseError
+from ease.core.types import Instances, PointCloud, Segmentation
 from ease.geometry.alignment import Alignment, align_room
 from ease.geometry.meshes import filled_cloud, is_coarse
 from ease.geometry.summary import CloudSummary, summarise_cloud
+from ease.io.placed import PlacedCloud, place_cloud
 from ease.io.placement import up_for_model
-from ease.io.reading import place_any
+from ease.io.result import SegmentedCloud
 from ease.model.file import Model, load_model
+from ease.model.sample import cloud_sample
 from ease.predict.tiling.in_memory import check_reach, segment_cloud, uncapped
 from ease.predict.tiling.window_model import WindowModel
 from ease.predict.window import run as inference
@@ -24,6 +28,9 @@ from ease.predict.window.ground import settle_points
 from ease.settings import SeededDecoder, Settings, SuperpointDecoder
 
 _LARGEST_ROOM_VOXEL = 0.1  # metres; a model with larger voxels is for landscapes
+
+Cloud = PointCloud | np.ndarray | str | PathLike[str]
+Up = str | Sequence[float] | np.ndarray
 
 
 class Segmenter:
@@ -33,32 +40,63 @@ class Segmenter:
         self.model, self.class_names = model, model.all_names
 
     @classmethod
-    def load(cls, name_or_path: str | Path, device: str = "auto") -> Self:
-        """A model file, or the embedded `indoor` or `aerial`."""
-        return cls(load_model(name_or_path, device))
+    def load(
+        cls, name_or_path: str | Path, device: str = "auto", assignments: Sequence[str] = ()
+    ) -> Self:
+        """A model file, or the embedded `indoor` or `aerial`. `assignments` are as in `--set`."""
+        return cls(load_model(name_or_path, device, assignments))
 
     def windows(self, summary: CloudSummary) -> WindowModel:
         """The model as it goes through one cloud."""
         return uncapped(window_model(self.model.fitted_to(summary)))
 
-    def predict(
-        self,
-        cloud: PointCloud | np.ndarray | str | PathLike[str],
-        up: str | Sequence[float] | np.ndarray = "auto",
-        units: str | None = None,
-    ) -> Segmentation:
+    def predict(self, cloud: Cloud, up: Up = "auto", units: str | None = None) -> SegmentedCloud:
         """At most one object for each point of a cloud, an [n, 3] array or a file.
 
         `up` and `units` are as in `ease predict`. What `read_cloud` gave is not guessed at again.
         """
-        up = up if isinstance(up, str) else ",".join(map(str, up))
-        cloud, summary = place_any(
-            cloud, up_for_model(up, self.model.settings.input.upright), units
-        )
+        placed = self._place(cloud, up, units)
+        cloud, summary = placed.cloud, placed.placement.summary
         windows = self.windows(summary)
         check_reach(summary, windows, "The cloud")
         found = segment_cloud(model_view(cloud, self.model.settings, windows), windows)
-        return settle_points(on_vertices(found, len(cloud)), cloud.xyz, cloud.ground)
+        found = settle_points(on_vertices(found, len(cloud)), cloud.xyz, cloud.ground, placed.noise)
+        return SegmentedCloud(**vars(found), source=placed.source, frame=placed.placement.frame)
+
+    def candidates(self, cloud: Cloud, up: Up = "auto", units: str | None = None) -> Instances:
+        """Every mask with its class and score, best first. They may overlap. Nothing is tiled."""
+        model, seen, rows, count = self._one_window(cloud, up, units)
+        found = inference.find_instances(model, seen) if len(seen) else Instances.best_first([])
+        members = (rows[points] for points in found)
+        own = (points[points < count] for points in members)
+        return Instances.best_first(zip(own, found.classes, found.scores, strict=True))
+
+    @torch.inference_mode()
+    def features(self, cloud: Cloud, up: Up = "auto", units: str | None = None) -> np.ndarray:
+        """float32 [points, width]: the backbone's output for each one's voxel. Nothing is tiled."""
+        model, seen, rows, count = self._one_window(cloud, up, units)
+        if not len(seen):
+            raise EaseError("The cloud has no point with finite coordinates.")
+        sample = cloud_sample(seen, model.settings, None, model.device, model.zoom)
+        of_voxel = model.network.encode([sample])[0].levels[0].float().cpu().numpy()
+        features = np.full((count, of_voxel.shape[1]), np.nan, np.float32)
+        features[rows[rows < count]] = of_voxel[sample.voxel_of_point.cpu().numpy()[rows < count]]
+        return features
+
+    def _place(self, cloud: Cloud, up: Up, units: str | None) -> PlacedCloud:
+        up = up if isinstance(up, str) else ",".join(map(str, up))
+        return place_cloud(cloud, up_for_model(up, self.model.settings.input.upright), units)
+
+    def _one_window(
+        self, cloud: Cloud, up: Up, units: str | None
+    ) -> tuple[Model, PointCloud, np.ndarray, int]:
+        """The fitted model, the points that it sees, their rows, and the number of given rows."""
+        placed = self._place(cloud, up, units)
+        summary = placed.placement.summary
+        model = self.model.fitted_to(summary)
+        seen = model_view(placed.cloud, model.settings, window_model(model))
+        rows = np.flatnonzero(np.isfinite(seen.xyz).all(axis=1))
+        return model, seen if len(rows) == len(seen) else seen.take(rows), rows, len(placed.cloud)
 
 
 def alignment_for(settings: Settings, xyz: np.ndarray) -> Alignment | None:

@@ -128,7 +128,7 @@ def test_millimetres_are_refused_with_the_way_out(ease, models):
 def test_the_model_is_chosen_for_each_file(ease, models, windows, truth, monkeypatch):
     load, names = segmenter.load_model, []
     monkeypatch.setattr(
-        segmenter, "load_model", lambda n, _: names.append(n) or load(models["whole"])
+        segmenter, "load_model", lambda n, *_: names.append(n) or load(models["whole"])
     )
     cloud = village()[0]
     write_cloud(Path("room.las"), replace(cloud, xyz=cloud.xyz / 10))

@@ -1,1 +1,1 @@
-"""Users' files: batches, and where their results go."""
+"""Users' files: batches, the surveys among them, and where their results go."""

@@ -1,161 +1,173 @@
-"""One user's file on its way through a model and back into a copy of itself."""
+"""One survey on its way through a model and back into copies of its files."""
 
-from collections.abc import Callable, Iterator
+import shutil
+import time
+from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Self
 
 import numpy as np
-from msgspec.structs import replace as restamp
 
 from ease.core.errors import EaseError
-from ease.core.files import atomic_path
 from ease.core.progress import Progress
 from ease.core.types import PointCloud, Segmentation
 from ease.geometry.alignment import Alignment
-from ease.geometry.frame import Frame
-from ease.geometry.guess import guess_setting
-from ease.geometry.summary import CloudSummary
-from ease.io import CloudFile, copy_writer, open_cloud
-from ease.io.placement import up_for_model
-from ease.io.reading import chunk_in_frame, cloud_in_frame, place_file, positions_in_frame
-from ease.io.table import SEGMENT_FIELDS, TableBuilder, table_path
-from ease.io.writing import check_suffix
-from ease.predict.files.classify import asprs_codes, check_classifiable
-from ease.predict.segmenter import Segmenter, alignment_for, model_view, on_vertices
-from ease.predict.tiling.in_memory import (
-    DIRECT_POINTS,
-    check_reach,
-    segment_cloud,
-    segment_directly,
-)
+from ease.io.table import table_path
+from ease.predict.files import resume
+from ease.predict.files.copies import Label, SurveyWriter
+from ease.predict.files.options import Options
+from ease.predict.files.outputs import SurveyClaims, work_folder
+from ease.predict.files.plan import LoadSegmenter, SurveyPlan
+from ease.predict.files.survey import FileSurvey
+from ease.predict.segmenter import alignment_for, model_view, on_vertices
+from ease.predict.tiling.in_memory import DIRECT_POINTS, segment_cloud, segment_directly
 from ease.predict.tiling.stitch import Stitched
-from ease.predict.tiling.window_model import WindowModel
-from ease.predict.window.ground import settle_points
-from ease.settings import Settings
 
 
 @dataclass(frozen=True)
-class Options:
-    model: str | None = None  # by default `indoor` or `aerial`, chosen for each file
-    table: bool = False
-    up: str = "auto"
-    units: str | None = None
-    device: str = "auto"
-    overwrite: bool = False
-    classify: bool = False
-
-
-@dataclass(frozen=True)
-class FileJob:
-    source: CloudFile
+class FileResult:
     out: Path
-    frame: Frame
-    summary: CloudSummary  # in metres with Z up
-    model_name: str
-    settings: Settings
-    model: WindowModel
-    options: Options
-    progress: Progress
+    points: int
+    objects: dict[str, int]  # with points in this file: by class, the commonest first
+    seconds: float  # since its survey started
+    has_colour: bool
+    in_survey: bool  # with other files
 
-    @classmethod
-    def plan(
-        cls,
-        path: Path,
-        out: Path,
-        options: Options,
-        load: Callable[[str], Segmenter],
-        progress: Progress,
-    ) -> Self:
-        source = open_cloud(path)
-        check_suffix(out)
-        name, up = options.model, options.up
-        if name is not None:
-            up = up_for_model(up, load(name).model.settings.input.upright)
-        with progress.task(f"Surveying {path.name}"):
-            placement = place_file(source, up, options.units, progress)
-        frame, summary = placement.frame, placement.summary
-        if name is None:
-            name, reason = guess_setting(summary)
-            if name is None:
-                raise EaseError(
-                    f"{path} suits neither embedded model: {reason}. Check --units, or give "
-                    "--model: one that you trained, or indoor or aerial to try anyway."
-                )
-            progress.note(f"{path.name}: using the {name} model, because {reason}.")
-        model = load(name).windows(summary)
-        check_reach(summary, model, str(path))
-        if options.classify:
-            check_classifiable(model.class_names, name)
-        settings = load(name).model.settings
-        return cls(source, out, frame, summary, name, settings, model, options, progress)
 
-    def run_directly(self) -> np.ndarray | None:
-        """Segment and write a file that needs no tiles, or a mesh. Returns its objects' classes."""
-        if self.source.count > DIRECT_POINTS:
+@dataclass(frozen=True)
+class AlreadyDone:
+    """An output that an earlier run of the same command finished."""
+
+    out: Path
+
+
+Outcome = FileResult | AlreadyDone | EaseError
+
+
+class SurveyJob:
+    """The work of the process that reads and writes the files. Call `start` first."""
+
+    def __init__(
+        self, survey: FileSurvey, options: Options, load: LoadSegmenter, progress: Progress
+    ) -> None:
+        self.survey, self.options, self.load, self.progress = survey, options, load, progress
+        self.folder = work_folder(survey.outputs)
+        self.started = time.perf_counter()
+        self.key: str | None = None
+        self.finished: dict[Path, str] = {}
+        self.store_key: str | None = None  # under which the survey's voxels are kept
+        self.found: Segmentation | None = None  # if it needed no tiles
+
+    def start(self, in_batch: bool, held: ExitStack) -> SurveyPlan | None:
+        """Returns the plan if tiles are needed. One file on its own is always segmented again."""
+        survey, options = self.survey, self.options
+        survey.open(survey.first)  # a bad file is to leave no trace
+        self.claims = SurveyClaims(survey.outputs, options, self.progress, held)
+        earlier = None
+        if in_batch:
+            self.key = resume.job_key(survey, options)
+            finished = resume.finished_outputs(survey, self.key)
+            earlier = resume.SurveyStart.load(self.folder, survey, self.key, finished)
+            self.finished = {} if options.overwrite else finished
+        if self._has_no_work:
             return None
-        with self.progress.task(f"Segmenting {self.source.path.name}"):
-            cloud = cloud_in_frame(self.source, self.frame, with_normals=self.model.uses_mesh)
+        if len(survey) > 1:
+            self.progress.note(
+                f"{survey.name}: one survey, as they lie side by side; --separate overrides that."
+            )
+        if earlier is not None:
+            survey.summary = earlier.summary
+        self.plan = SurveyPlan.make(survey, options, self.load, self.progress)
+        self.model = self.plan.windows(self.load, survey.name)
+        self.settings = self.load(self.plan.model_name).model.settings
+        if earlier is None and survey.count <= DIRECT_POINTS:
+            self.found = self._segment_directly()
+        if self.found is None and self.key and len(survey) > 1:
+            begun = earlier or resume.SurveyStart.of(survey, self.key)
+            begun.save(self.folder)
+            self.store_key = begun.key
+        return self.plan if self.found is None else None
+
+    @property
+    def _writable(self) -> dict[Path, Path]:
+        refusals = self.claims.refusals
+        return {path: out for path, out in self.survey.outputs.items() if path not in refusals}
+
+    @property
+    def _has_no_work(self) -> bool:
+        complete = resume.is_complete(self.survey, self.finished, self.options.table)
+        return complete or not self._writable
+
+    def _segment_directly(self) -> Segmentation | None:
+        """For a survey that needs no tiles, or a mesh."""
+        with self.progress.task(f"Segmenting {self.survey.name}"):
+            cloud = self.survey.cloud(self.plan.frame, self.model.uses_mesh)
             seen = model_view(cloud, self.settings, self.model)
             segment = segment_cloud if len(seen) > len(cloud) else segment_directly
-            if (result := segment(seen, self.model)) is None:
-                return None
-        found = on_vertices(result, len(cloud))
-        self._write(lambda start, xyz: found.take(slice(start, start + len(xyz))))
-        return found.classes
+            found = segment(seen, self.model)
+        return None if found is None else on_vertices(found, len(cloud))
 
     @cached_property
     def _alignment(self) -> Alignment | None:
-        """Of a file that is streamed."""
-        sample = self.frame.to_metres(self.source.statistics.summary.points)
+        """Of a survey that is streamed."""
+        sample = self.plan.frame.to_metres(self.survey.summary.points)
         return alignment_for(self.settings, sample.astype(np.float32))
 
     def pieces(self) -> Iterator[PointCloud]:
-        with self.progress.task(f"Reading {self.source.path.name}", self.source.count) as task:
-            for chunk in self.source.chunks(geometry_only=True):
-                piece = chunk_in_frame(chunk, self.frame, self.model.uses_mesh)
-                yield piece if self._alignment is None else self._alignment.apply(piece)
-                task.advance(len(chunk))
+        for piece in self.survey.pieces(self.plan.frame, self.model.uses_mesh, self.progress):
+            yield piece if self._alignment is None else self._alignment.apply(piece)
 
-    def write_stitched(self, stitched: Stitched) -> np.ndarray:
-        aligned = self._alignment
-        self._write(lambda _, xyz: stitched.label(aligned.positions(xyz) if aligned else xyz))
-        return stitched.classes
+    def finish_without_tiles(self) -> Iterator[Outcome]:
+        if (found := self.found) is None:
+            yield from map(AlreadyDone, self._writable.values())
+        else:
+            yield from self._write(
+                lambda start, xyz: found.take(slice(start, start + len(xyz))),
+                (found.instance, found.classes, found.scores),
+            )
+        if not self.claims.refusals:
+            shutil.rmtree(self.folder, ignore_errors=True)  # of an interrupted run
 
-    def _write(self, label: Callable[[int, np.ndarray], Segmentation]) -> None:
-        """`label` gives the result for a chunk's first row number and positions."""
-        source, names, progress = self.source, self.model.class_names, self.progress
-        stamp = restamp(source.stamp, classes=names, up=self.frame.up, units=self.frame.units)
-        top = self.summary.high[2] - self.frame.origin[2]
-        table = TableBuilder(self.frame) if self.options.table else None
-        with (
-            ExitStack() as after_cloud,
-            progress.task(f"Writing {self.out.name}", source.count) as task,
-            copy_writer(
-                source,
-                self.out,
-                SEGMENT_FIELDS,
-                classify=self.options.classify,
-                stamp=stamp,
-                progress=progress,
-            ) as writer,
-        ):
-            for chunk in source.chunks():
-                xyz = positions_in_frame(chunk, self.frame)
-                known = chunk.is_ground if source.statistics.has_ground else None
-                found = settle_points(label(chunk.start, xyz), xyz, known, chunk.is_noise)
-                codes = (
-                    asprs_codes(found, chunk, xyz[:, 2] > top) if self.options.classify else None
-                )
-                values = found.instance, found.point_classes, found.point_scores
-                writer.write(
-                    chunk, dict(zip(SEGMENT_FIELDS, values, strict=True)), classification=codes
-                )
-                if table is not None:
-                    table.add_chunk(chunk, *values)
-                task.advance(len(chunk))
-            if table is not None:  # neither file gets its name until both are written
-                partial = after_cloud.enter_context(atomic_path(table_path(self.out)))
-                partial.write_bytes(table.finish(names).to_csv())
+    def finish_tiles(self, stitched: Stitched) -> Iterator[Outcome]:
+        aligned, checksum = self._alignment, np.array(stitched.store.checksum)
+        return self._write(
+            lambda _, xyz: stitched.label(aligned.positions(xyz) if aligned else xyz),
+            (checksum, stitched.instance_of_view, stitched.classes, stitched.scores),
+        )
+
+    def _write(self, label: Label, result: tuple[np.ndarray, ...]) -> Iterator[Outcome]:
+        survey, options = self.survey, self.options
+        key = self.key and resume.survey_key(self.key, *result)
+        writer = SurveyWriter(self.plan, label, self.model.class_names, key, options, self.progress)
+        end = 0
+        for path, out in survey.outputs.items():
+            start, end = end, end + survey.count_of(path)
+            refused = path in self.claims.refusals
+            done = len(survey) > 1 and self.finished.get(path) == key
+            try:
+                if not (refused or done):
+                    yield self._write_file(writer, path, start)
+                elif options.table:
+                    writer.measure(survey.open(path), start, None if refused else out)
+            except EaseError as error:
+                self.claims.refusals[path] = error
+                yield error
+            if done and path not in self.claims.refusals:
+                yield AlreadyDone(out)
+        for out, table in writer.tables():
+            with self.claims.claim(table_path(out)):
+                table.write_csv(table_path(out))
+
+    def _write_file(self, writer: SurveyWriter, path: Path, start: int) -> FileResult:
+        source, out, alone = (
+            self.survey.open(path),
+            self.survey.outputs[path],
+            len(self.survey) == 1,
+        )
+        with self.claims.writing(path):
+            objects = writer.write(source, start, out, alone)
+        has_colour = source.statistics.colour_peak is not None
+        seconds = time.perf_counter() - self.started
+        return FileResult(out, source.count, objects, seconds, has_colour, not alone)

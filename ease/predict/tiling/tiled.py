@@ -1,5 +1,6 @@
 """Segmenting a streamed cloud tile by tile, shared among processes and resumable."""
 
+import os
 import shutil
 import zlib
 from collections.abc import Callable, Iterable, Iterator
@@ -17,7 +18,7 @@ from ease.core.errors import EaseError
 from ease.core.files import write_bytes
 from ease.core.progress import SILENT, Progress
 from ease.core.types import BACKGROUND, PointCloud, Segmentation
-from ease.predict.tiling.grid import CELL_VOXELS
+from ease.predict.tiling.grid import CELL_VOXELS, Cells
 from ease.predict.tiling.stitch import Stitched, TileResult, stitch
 from ease.predict.tiling.store import VoxelStore, build_store
 from ease.predict.tiling.tiles import MARGIN, Tile
@@ -26,6 +27,7 @@ from ease.predict.tiling.workers import segment_tiles
 
 FORMAT_VERSION = 2  # of saved tiles, and of the way in which they are cut
 RIM = 3  # voxels; an object this near to the window's side may go on beyond it
+_INDEX_FILE = "index.safetensors"  # of a store that outlives its run
 
 T = TypeVar("T")
 
@@ -54,18 +56,26 @@ def segment_tiled(
     folder: Path,
     ranks: Ranks = ALONE,
     progress: Progress = SILENT,
+    store_key: str | None = None,
 ) -> Iterator[Stitched | None]:
     """Yield the result in the first process and None in the others.
 
     `folder` is removed when the block succeeds. Otherwise its finished tiles stay for next time.
+    With a `store_key` the voxels stay too, and stand in for the pieces if the key comes again.
     """
     voxels, leads = folder / "voxels", ranks.rank == 0
 
     def prepare() -> VoxelStore | None:
         if not leads:
             return None
+        if store_key and (kept := _kept_store(voxels, store_key, model.voxel_size)) is not None:
+            return kept
+        (voxels / _INDEX_FILE).unlink(missing_ok=True)
         shutil.rmtree(voxels, ignore_errors=True)
-        return build_store(pieces, model.voxel_size, voxels)
+        store = build_store(pieces, model.voxel_size, voxels)
+        if store_key:
+            _keep_store(store, store_key)
+        return store
 
     try:
         store = together(ranks, prepare)
@@ -81,10 +91,30 @@ def segment_tiled(
         if leads:
             shutil.rmtree(folder, ignore_errors=True)
     finally:
-        if leads:
+        if leads and not (voxels / _INDEX_FILE).exists():
             shutil.rmtree(voxels, ignore_errors=True)
             with suppress(OSError):
                 folder.rmdir()
+
+
+def _keep_store(store: VoxelStore, key: str) -> None:
+    for path in store.folder.iterdir():  # the index is to vouch for them after a power cut too
+        with path.open("r+b") as stream:
+            os.fsync(stream.fileno())
+    notes = {"key": f"{FORMAT_VERSION} {key} {store.voxel_size}", "checksum": str(store.checksum)}
+    notes["fields"] = " ".join(store.fields)
+    cells = {"keys": store.cells.keys, "counts": store.cells.counts}
+    write_bytes(store.folder / _INDEX_FILE, safetensors.numpy.save(cells, notes))
+
+
+def _kept_store(folder: Path, key: str, voxel_size: float) -> VoxelStore | None:
+    with suppress(OSError, SafetensorError), safe_open(folder / _INDEX_FILE, "np") as index:
+        notes = index.metadata()
+        if notes["key"] == f"{FORMAT_VERSION} {key} {voxel_size}":
+            cells = Cells(index.get_tensor("keys"), index.get_tensor("counts"))
+            fields = tuple(notes["fields"].split())
+            return VoxelStore(folder, voxel_size, cells, fields, int(notes["checksum"]))
+    return None
 
 
 class _TileRun:
