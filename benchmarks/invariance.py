@@ -29,7 +29,7 @@ from ease.metrics.overlaps import find_overlaps
 from ease.metrics.scoring import Scoring
 from ease.metrics.summary import summarise
 from ease.predict.files.batch import FileResult, predict_files
-from ease.predict.files.job import Options
+from ease.predict.files.options import Options
 from ease.predict.segmenter import Segmenter
 from ease.predict.tiling.in_memory import segment_cloud
 

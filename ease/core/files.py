@@ -5,13 +5,16 @@ import hashlib
 import os
 import secrets
 import shutil
+import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 
 from ease.core.errors import EaseError
 
 PARTIAL_PREFIX, LOCK_PREFIX = ".partial-", ".lock-"
+_PACKAGE = Path(__file__).parents[1]
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
@@ -55,7 +58,8 @@ def atomic_path(path: Path) -> Iterator[Path]:
 
 def remove_partial_files(folder: Path, prefix: str = PARTIAL_PREFIX) -> None:
     """Clear what a killed process left in a folder that nothing else writes to."""
-    for path in folder.glob(f"{prefix}*"):
+    names = os.listdir(folder) if folder.is_dir() else []  # noqa: PTH208 (a Path each is slow)
+    for path in (folder / name for name in names if name.startswith(prefix)):
         if path.is_dir():
             shutil.rmtree(path)
         else:
@@ -89,3 +93,9 @@ def fingerprint(version: int, files: Sequence[Path], *options: object) -> str:
     """Changes when one of the files or options does, or the version of the format made of them."""
     stamps = [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files]
     return hashlib.sha256(repr((version, stamps, options)).encode()).hexdigest()
+
+
+@cache
+def code_checksum() -> int:
+    """Of this package's source. Unlike a version number, it also changes between releases."""
+    return zlib.crc32(b"".join(map(Path.read_bytes, sorted(_PACKAGE.rglob("*.py")))))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,6 +14,7 @@ from ease.core.types import BACKGROUND
 from ease.geometry.frame import Frame
 from ease.io import Chunk, CloudFile, clouds_in, open_cloud, recorded_frame
 from ease.io.columns import column_units
+from ease.io.reading import system_key
 from ease.io.table import InstanceTable, TableBuilder
 
 if TYPE_CHECKING:
@@ -32,9 +33,15 @@ class Survey:
     id_offset: int
 
     def classes(self, chunk: Chunk) -> np.ndarray:
-        classes = chunk.field("class")
+        classes = chunk.field("class")  # an editor may have saved them as floats
         named = (classes >= 0) & (classes < len(self.class_indices) - 1)
-        return self.class_indices[np.where(named, classes, BACKGROUND)]
+        return self.class_indices[np.where(named, classes, BACKGROUND).astype(np.int32)]
+
+
+def _ids(chunk: Chunk) -> np.ndarray:
+    """An editor may have saved them as floats, with NaN for the points that it added."""
+    ids = chunk.field("instance")
+    return np.where(ids >= 0, ids, BACKGROUND).astype(np.int32) if ids.dtype.kind == "f" else ids
 
 
 @dataclass
@@ -86,15 +93,12 @@ class Sources:
                 builder = TableBuilder(survey.frame, inventory)
                 for path in paths if "instance" in self.fields else ():
                     for chunk in (source if path == paths[0] else open_cloud(path)).chunks():
-                        instance, scores = chunk.field("instance"), chunk.field("score")
+                        instance, scores = _ids(chunk), chunk.field("score")
                         builder.add_chunk(chunk, instance, survey.classes(chunk), scores)
                         offset = max(offset, survey.id_offset + int(instance.max(initial=-1)) + 1)
                         task.advance(len(chunk))
                 table = builder.finish(tuple(self.class_names))
-                if (table.classes < 0).any():
-                    raise EaseError(
-                        f"{source.path} lacks the names of its classes; run ease predict again."
-                    )
+                _check_named(table, source)
                 if offset - 1 > _LARGEST_ID:
                     raise EaseError(
                         f"The ids up to {source.path} are too large; export fewer files."
@@ -132,7 +136,7 @@ def open_sources(paths: Sequence[Path]) -> Sources:
             raise EaseError(
                 f"{source.path} has not been segmented; run `ease predict` on it first."
             )
-        if source.crs != first.crs and _plan_crs(source) != _plan_crs(first):
+        if system_key(source.crs) != system_key(first.crs) and source.crs != first.crs:
             raise EaseError(
                 f"{first.path} {_crs_in_words(first)}, but {source.path} {_crs_in_words(source)}; "
                 "export them separately, or reproject them to one CRS."
@@ -146,14 +150,14 @@ def open_sources(paths: Sequence[Path]) -> Sources:
     return sources
 
 
-def _plan_crs(source: CloudFile) -> "CRS | str | None":
-    """Its code where it has one, since files spell the same system in many ways."""
-    return source.crs and _identify(source.crs.to_2d())
-
-
-@cache
-def _identify(crs: "CRS") -> "CRS | str":
-    return ":".join(crs.to_authority() or ()) or crs
+def _check_named(table: InstanceTable, source: CloudFile) -> None:
+    if len(classless := table.instance[table.classes < 0]):
+        raise EaseError(
+            f"Object {classless[0]} has no class that {source.path} names; give its points one, "
+            f"from 0 to {len(source.class_names) - 1}."
+            if source.class_names
+            else f"{source.path} lacks the names of its classes; run ease predict again."
+        )
 
 
 def _crs_in_words(source: CloudFile) -> str:

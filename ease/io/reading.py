@@ -2,8 +2,9 @@
 
 from codecs import BOM_UTF8
 from dataclasses import replace
-from os import PathLike
+from functools import cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,11 +12,16 @@ from ease.core.errors import EaseError
 from ease.core.progress import SILENT, Progress
 from ease.core.types import PointCloud
 from ease.geometry.frame import Frame
-from ease.geometry.summary import SAMPLE_POINTS, CloudSummary, summarise_cloud
+from ease.geometry.summary import SAMPLE_POINTS, summarise_cloud
 from ease.io.foreign.formats import open_foreign
 from ease.io.placement import Placement, UnknownUnitsError, UnknownUpError, place, with_faces
 from ease.io.ply import PlyFile
 from ease.io.source import MAX_POINTS, Chunk, CloudFile, naming
+
+if TYPE_CHECKING:
+    from pyproj import CRS
+
+_ANCHOR_REACH = 10_000  # metres; points further away may have been moved since they were segmented
 
 
 def open_cloud(path: str | Path) -> CloudFile:
@@ -46,6 +52,16 @@ def open_cloud(path: str | Path) -> CloudFile:
     return source
 
 
+@cache
+def system_key(crs: "CRS | None") -> str | None:
+    """Equal for the same plan and unit of height, however a file spells the system."""
+    if crs is None:
+        return None
+    plan, units = crs.to_2d(), [axis.unit_conversion_factor for axis in crs.axis_info] or [1]
+    height = 1 if crs.is_geographic and len(units) < 3 else units[-1]
+    return f"{plan.to_authority() or plan.to_wkt()} {height:.4f}"
+
+
 def place_file(
     source: CloudFile,
     up: str = "auto",
@@ -70,7 +86,13 @@ def find_frame(
 
 def recorded_frame(source: CloudFile) -> Frame:
     """The frame in which `predict` or `edges` saw a file that it wrote."""
-    up, units = source.stamp.up, source.stamp.units
+    up, units, anchor = source.stamp.up, source.stamp.units, source.stamp.anchor
+    if anchor and source.count and (units or source.stated_crs):
+        # Only the anchor would need every point.
+        summary = summarise_cloud(next(source.chunks(geometry_only=True)).measured_xyz)
+        frame = place(str(source.path), summary, up, units, source.stated_crs, checked=False).frame
+        if summary.count and np.abs(frame.to_metres(np.array([anchor]))).max() < _ANCHOR_REACH:
+            return replace(frame, anchor=np.array(anchor))
     try:  # only edges that came from labels leave anything open
         return place_file(source, up, units, checked=up == "auto").frame
     except (UnknownUnitsError, UnknownUpError) as error:
@@ -122,24 +144,3 @@ def read_cloud(
     """Every point of a file, in order, as metres with Z up. NaN rows stay NaN."""
     source = path if isinstance(path, CloudFile) else open_cloud(path)
     return cloud_in_frame(source, find_frame(source, up, units)).marked_upright()
-
-
-def place_any(
-    given: PointCloud | np.ndarray | str | PathLike[str], up: str, units: str | None
-) -> tuple[PointCloud, CloudSummary]:
-    """A file, a cloud or an array of positions as anchored metres with Z up, and its summary."""
-    if isinstance(given, str | PathLike):
-        source = open_cloud(Path(given))
-        placement = place_file(source, up, units)
-        return cloud_in_frame(source, placement.frame), placement.summary
-    cloud = given if isinstance(given, PointCloud) else PointCloud(given)
-    xyz = cloud.xyz.astype(np.float64)
-    summary = with_faces(summarise_cloud(xyz), xyz, cloud.faces)
-    if cloud.is_upright:
-        up, units = "z" if up == "auto" else up, units or "m"
-    placement = place("The cloud", summary, up, units)
-    frame = placement.frame
-    with np.errstate(over="ignore"):
-        metres = frame.to_metres(xyz).astype(np.float32, order="C")
-    normals = None if cloud.normals is None else frame.turn(cloud.normals)
-    return replace(cloud, xyz=metres, normals=normals), placement.summary

@@ -25,6 +25,7 @@ from ease.io.writing import check_suffix, write_cloud, write_copy
 class SegmentedCloud(Segmentation):
     source: Path | PointCloud = field(repr=False)  # as it was given
     frame: Frame = field(repr=False)  # from the file's coordinates, or from the cloud's `xyz`
+    surfaces: int | None = None  # how many of the last classes form no objects
     whole: bool = True  # whether it has all of the source's rows, in order
 
     def take(self, rows: np.ndarray | slice) -> Self:
@@ -34,7 +35,7 @@ class SegmentedCloud(Segmentation):
         """One row for each object, in the coordinates of the file, or of `xyz + origin`."""
         values = self._values()
         if isinstance(cloud := self.source, PointCloud):
-            builder = TableBuilder(replace(self.frame, anchor=self.frame.anchor + cloud.origin))
+            builder = TableBuilder(self._saved_frame)
             builder.add(cloud.xyz + cloud.origin, *values, cloud.ground)
         else:
             builder = TableBuilder(self.frame)
@@ -54,12 +55,18 @@ class SegmentedCloud(Segmentation):
             else:
                 plain = cloud
             source = self._open(plain)
-            stamp = segmented_stamp(source, self.class_names, self.frame)
+            surfaces = 0 if self.semantic is None else self.surfaces
+            stamp = segmented_stamp(source, self.class_names, surfaces, self._saved_frame)
             with (
                 claim_output(out, overwrite, source=plain),
                 dropping_stale_table(out, plain, overwrite, SILENT),
             ):
                 write_copy(source, out, fields, stamp=stamp)
+
+    @property
+    def _saved_frame(self) -> Frame:
+        shift = self.source.origin if isinstance(self.source, PointCloud) else 0
+        return replace(self.frame, anchor=self.frame.anchor + shift)
 
     def _values(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """In the order of SEGMENT_FIELDS."""
@@ -74,7 +81,19 @@ class SegmentedCloud(Segmentation):
 
 
 def segmented_stamp(
-    source: CloudFile, class_names: tuple[str, ...], frame: Frame, survey: str | None = None
+    source: CloudFile,
+    class_names: tuple[str, ...],
+    surfaces: int | None,
+    frame: Frame,
+    survey: str | None = None,
 ) -> Stamp:
     """For a copy with new objects, which shares no ids with any survey that the source was in."""
-    return restamp(source.stamp, classes=class_names, up=frame.up, units=frame.units, survey=survey)
+    return restamp(
+        source.stamp,
+        classes=class_names,
+        surfaces=surfaces,
+        up=frame.up,
+        units=frame.units,
+        anchor=tuple(frame.anchor.tolist()),
+        survey=survey,
+    )

@@ -14,8 +14,10 @@ class Stamp(msgspec.Struct, frozen=True, omit_defaults=True):
     fields: tuple[str, ...] = ()  # ours to replace, unlike a user's fields of the same name
     checksums: tuple[str, ...] = ()  # of each of `fields`, as we wrote it
     classes: tuple[str, ...] = ()
+    surfaces: int | None = None  # how many of the last classes form no objects, if that is known
     up: str = "auto"  # how `predict` or `edges` read the file: an axis or a vector
     units: str | None = None  # None if the CRS or degrees gave the scale
+    anchor: tuple[float, float, float] | None = None  # the frame's zero, which spares a pass
     in_place: bool = False  # the file replaced its source, so it may be the user's only copy
     subset: bool = False  # it holds some of its source's points, such as one object's
     crs: str | None = None  # WKT; only in PLY, which has no place of its own for it

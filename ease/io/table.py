@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 SEGMENT_FIELDS = {"instance": np.int32, "class": np.int32, "score": np.float32}
 
-# What is known of an object, or of its part in one chunk. Places are in the frame's metres.
+# What is known of an object, or of a part with one class. Places are in the frame's metres.
 _SUMMARY = np.dtype(
     [
         ("instance", np.int32),
@@ -35,7 +35,7 @@ _SUMMARY = np.dtype(
         ("hull", object),
     ]
 )
-_COMBINE = {"points": np.add, "xyz_sum": np.add, "bottom": np.minimum}
+_COMBINE = {"score": np.fmax, "points": np.add, "xyz_sum": np.add, "bottom": np.minimum}
 
 
 def table_path(cloud: Path) -> Path:
@@ -160,14 +160,16 @@ class TableBuilder:
                 metres[kept], instance[kept] >= 0, classes[kept], is_ground[kept]
             )
         rows = np.flatnonzero((instance >= 0) & finite)
-        rows = rows[np.argsort(instance[rows], kind="stable")]
+        keys = _part_keys(instance[rows], classes[rows])
+        order = np.argsort(keys, kind="stable")
+        rows = rows[order]
         if not len(rows):
             return np.empty(0, np.int32)
         metres = metres.T.take(rows, axis=1).T
-        starts = run_starts(instance[rows])
+        starts = run_starts(keys[order])
         summary = np.empty(len(starts), _SUMMARY)
-        for name, values in zip(SEGMENT_FIELDS, (instance, classes, scores), strict=True):
-            summary[name] = values[rows[starts]]
+        summary["instance"], summary["class"] = instance[rows[starts]], classes[rows[starts]]
+        summary["score"] = np.fmax.reduceat(scores[rows], starts)
         summary["points"] = np.diff(starts, append=len(rows))
         summary["xyz_sum"] = np.add.reduceat(metres, starts)
         summary["bottom"] = np.minimum.reduceat(metres[:, 2], starts)
@@ -178,21 +180,12 @@ class TableBuilder:
             self.inventory.add_objects(metres, starts, summary["instance"])
         if sum(map(len, self.summaries)) > self.compact_above:
             self._compact()
-        return summary["instance"].copy()
+        return np.unique(summary["instance"])
 
     def _compact(self) -> np.ndarray:
-        """Merge the parts of each object into one summary, in order of instance."""
-        from ease.geometry.hulls import merge_hulls
-
+        """One summary for each class of each object."""
         parts = np.concatenate(self.summaries)
-        parts = parts[np.argsort(parts["instance"], kind="stable")]
-        starts = run_starts(parts["instance"])
-        summary = parts[starts]
-        if len(summary) < len(parts):
-            for name, combine in _COMBINE.items():
-                summary[name] = combine.reduceat(parts[name], starts)
-            summary["top"] = _highest(parts["top"], starts)
-            summary["hull"] = merge_hulls(parts["hull"], starts)
+        summary = _merged(parts, _part_keys(parts["instance"], parts["class"]))
         self.summaries = [summary]
         self.compact_above = max(self.compact_above, 2 * len(summary))
         return summary
@@ -200,7 +193,10 @@ class TableBuilder:
     def finish(self, class_names: tuple[str, ...]) -> InstanceTable:
         from ease.geometry.hulls import hull_corners, smallest_rectangles
 
-        summary = self._compact()
+        # A corrected object may have several classes. The commonest among predicted points counts.
+        parts = self._compact()
+        parts = parts[np.lexsort((-parts["points"], ~(parts["score"] > 0), parts["class"] < 0))]
+        summary = _merged(parts, parts["instance"])
         centre, size, yaw = smallest_rectangles(summary["hull"])
         bottom, top = summary["bottom"], summary["top"][:, 2]
         return InstanceTable(
@@ -225,6 +221,26 @@ def _start_inventory(frame: Frame) -> "InventoryBuilder":
     from ease.io.inventory import InventoryBuilder  # SciPy is slow to import
 
     return InventoryBuilder(frame)
+
+
+def _part_keys(instance: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """The instance goes in the high half, and the class in the low."""
+    return instance.astype(np.int64) << 32 | classes.astype(np.int64) & 0xFFFFFFFF
+
+
+def _merged(parts: np.ndarray, keys: np.ndarray) -> np.ndarray:
+    """One summary for each key, in their order, with the class of its first part."""
+    from ease.geometry.hulls import merge_hulls
+
+    order = np.argsort(keys, kind="stable")
+    parts, starts = parts[order], run_starts(keys[order])
+    summary = parts[starts]
+    if len(summary) < len(parts):
+        for name, combine in _COMBINE.items():
+            summary[name] = combine.reduceat(parts[name], starts)
+        summary["top"] = _highest(parts["top"], starts)
+        summary["hull"] = merge_hulls(parts["hull"], starts)
+    return summary
 
 
 def _highest(xyz: np.ndarray, starts: np.ndarray) -> np.ndarray:

@@ -20,15 +20,14 @@ OURS = ("--instance-field", "instance", "--class-field", "class")
 RAW = "no sign of a correction"
 
 
-def write_output(path):
+def write_output(path, **record):
     """As a model with surfaces writes it. The first ten points are a shrub's, in no object."""
     write_cloud(Path("raw.ply"), PointCloud(plot_points()))
     classes = np.array([BUILDING, TREE, TREE, GROUND])[OBJECT]
     classes[:10] = SHRUB
     fields = {"instance": OBJECT, "class": classes, "score": np.float32([0.9, 0.8, 0.7, 0])[OBJECT]}
-    write_copy(
-        open_cloud("raw.ply"), Path(path), fields, stamp=Stamp(FORMAT_VERSION, classes=NAMES)
-    )
+    stamp = Stamp(FORMAT_VERSION, **{"classes": NAMES} | record)
+    write_copy(open_cloud("raw.ply"), Path(path), fields, stamp=stamp)
 
 
 def resave(path, change=lambda rows, prefix: rows, record=True, prefix="scalar_"):
@@ -62,6 +61,13 @@ def test_names_and_surfaces_come_from_the_record(ease, name):
     scene = prepared().load(info.scenes[0])
     assert np.array_equal(scene.label, open_cloud(f"scans/{name}").read_fields("class")["class"])
     assert np.array_equal(scene.instance, np.append([-2] * 10, OBJECT[10:]))
+
+
+def test_surfaces_may_have_any_names(ease):
+    write_output("scans/a.ply", classes=("wall", "arbre", "haie", "sol", "fil"), surfaces=2)
+    ease(*PREPARE, *OURS)
+    info = prepared().info
+    assert (info.classes, info.surfaces) == (("wall", "arbre", "haie"), ("sol", "fil"))
 
 
 def set_ids(where, value):
@@ -108,6 +114,7 @@ def test_the_loop_keeps_the_model_s_classes(ease):
     near = np.argsort(np.abs(cloud.xyz[:, :2] - np.median(cloud.xyz[:, :2], axis=0)).max(axis=1))
     write_cloud(Path("tile.ply"), PointCloud(cloud.xyz[near[:8000]]))
     ease("predict", "tile.ply", "-o", "scans/a.ply", "--model", "aerial", *PREPARE[-4:])
+    assert open_cloud("scans/a.ply").stamp.surfaces == len(read_header("aerial").surface_names)
     resave("scans/a.ply", set_ids(slice(50), -1), record=False)
     ease(*PREPARE, *OURS, "--classes-of", "aerial")
     words = "--dataset", "mine", "--init", "aerial", "--max-steps", 1, "--set", "train.batch=1"

@@ -9,8 +9,11 @@ import shapely
 
 from ease.export.segmented import Segmented
 from ease.export.thinning import thin
-from ease.io import open_cloud, write_copy
+from ease.io import open_cloud, recorded_frame, source, write_copy
+from ease.io.reading import find_frame
+from ease.io.result import segmented_stamp
 from ease.io.stamp import FORMAT_VERSION, Stamp
+from tests.datasets.test_corrected_outputs import resave, set_ids, write_output
 from tests.export.surfaces import LAND, land, room
 from tests.export.test_map_layers import read_layer
 from tests.export.village import ORIGIN, sheet, village, write_raw
@@ -141,3 +144,40 @@ def test_rooms_that_share_an_origin_are_measured_apart(ease, tmp_path):
     ease("export", room(tmp_path / "a.ply"), room(tmp_path / "b.ply"), "-o", "a.json")
     rows = document("a.json")["objects"]
     assert [(row["instance"], row["height_m"]) for row in rows] == list(enumerate([0.7, 0.4] * 2))
+
+
+@pytest.mark.parametrize("out", ["a.gpkg", "a.html", "a.png", "a.laz", "objects"])
+def test_a_corrected_file_of_floats_keeps_its_objects_classes(ease, out):
+    def grow(rows, prefix):
+        """Tree 1 gets ground that outnumbers it, and a little of the building."""
+        ids = rows[f"{prefix}instance"]
+        ids[np.flatnonzero(ids == 0)[-3:]] = ids[np.flatnonzero(ids < 0)[:-1]] = 1
+        ids[ids < 0] = np.nan
+        return rows
+
+    write_output("a.ply", up="z", units="m")
+    resave("a.ply", grow)
+    ease("export", "a.ply", "-o", "a.json")
+    assert [row["class"] for row in document("a.json")["objects"]] == ["building", "tree", "tree"]
+    assert "(3 objects)" in ease("export", "a.ply", "-o", out).stdout
+
+
+def test_an_object_drawn_without_a_class_is_named(ease):
+    write_tile("a.ply", *village())
+    resave("a.ply", set_ids(open_cloud("a.ply").read_fields("class")["class"] < 0, 40))
+    assert "Object 40 has no class" in ease("export", "a.ply", "-o", "a.csv", ok=False).stderr
+
+
+def test_the_record_spares_a_pass_unless_the_points_have_moved(ease, monkeypatch):
+    monkeypatch.setattr(source, "CACHE_BYTES", 0)
+    monkeypatch.setattr("ease.io.las.CHUNK_POINTS", 1000)
+    raw = open_cloud(write_raw("raw.las", village()[0][::-1] + ORIGIN, "EPSG:2263"))
+    frame, fields = find_frame(raw), {"instance": np.zeros(raw.count, np.int32)}
+    write_copy(raw, Path("a.las"), fields, stamp=segmented_stamp(raw, ("tree",), 0, frame))
+    found = recorded_frame(written := open_cloud("a.las"))
+    assert "statistics" not in vars(written)
+    assert np.array_equal(found.anchor, frame.anchor) and np.array_equal(found.matrix, frame.matrix)
+    moved = laspy.read("a.las")
+    moved.X += round(1e5 / moved.header.scales[0])
+    moved.write("a.las")
+    assert recorded_frame(open_cloud("a.las")).anchor - frame.anchor == pytest.approx([1e5, 0, 0])

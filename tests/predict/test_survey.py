@@ -246,3 +246,27 @@ def test_settings_reach_the_model(ease, models, truth, monkeypatch):
         3,
     )
     assert "is fixed" in ease(*words[:4], "--set", "input.voxel_size=1", ok=False).stderr
+
+
+def test_an_upgrade_redoes_finished_files_and_tiles(ease, models, windows, monkeypatch):
+    cut(village()[0], (0, 30, 99))
+    Path("out").mkdir()
+    Path("out/t00.laz").write_text("mine")  # so that the tiles stay
+    words = "predict", "tiles", "-o", "out", "--model", models["tiled"]
+    ease(*words, ok=False)
+    tiles = len(windows)
+    assert "3 already done" in ease(*words, ok=False).stdout and len(windows) == tiles
+    for module in ("resume", "plan"):
+        monkeypatch.setattr(f"ease.predict.files.{module}.code_checksum", lambda: 1)
+    assert "already" not in ease(*words, ok=False).stdout and len(windows) == 2 * tiles
+
+
+def test_codes_corrected_in_place_outlast_a_repeat(ease, classifier):
+    cut(village(side=32)[0], (0, 16, 99))
+    ease("predict", "tiles", "-o", "tiles", *classifier)
+    data = laspy.read("tiles/t00.laz")
+    data.classification[:50] = 6
+    data.write("tiles/t00.laz")
+    corrected = Path("tiles/t00.laz").read_bytes()
+    assert "4 already done" in ease("predict", "tiles", "-o", "tiles", *classifier).stdout
+    assert Path("tiles/t00.laz").read_bytes() == corrected

@@ -48,8 +48,12 @@ def recorded_names(sources: Sequence[CloudFile]) -> Names | None:
     return dict(enumerate(fullest.class_names)) or None
 
 
-def surface_values(names: Names) -> tuple[int, ...]:
-    """Those of a model's classes that form no objects. They come last."""
+def surface_values(sources: Sequence[CloudFile], names: Names) -> tuple[int, ...]:
+    """Those of a model's classes that form no objects. They come last. If no record counts them,
+    they are known by their names."""
+    stamp = max((source.stamp for source in sources), key=lambda stamp: len(stamp.classes))
+    if stamp.surfaces is not None:
+        return tuple(range(len(stamp.classes) - stamp.surfaces, len(stamp.classes)))
     values = list(names)
     for start, value in enumerate(values):
         if names[value] in _FIRST_SURFACES and all(names[v] in _SURFACES for v in values[start:]):

@@ -65,7 +65,7 @@ def settle_names(
             f"{outputs[0].path} has lost the names of its predicted classes; name the model that "
             "made it, as in --classes-of aerial, or list them in a classes.txt."
         )
-    return names, replace(fields, model_surfaces=surface_values(names))
+    return names, replace(fields, model_surfaces=surface_values(outputs, names))
 
 
 def make_legend(

@@ -40,7 +40,7 @@ class SurveyWriter:
     def write(self, source: CloudFile, start: int, out: Path, alone: bool) -> dict[str, int]:
         """Returns the objects by class, commonest first. A file that is `alone` gets its table."""
         frame, classify = self.plan.frame, self.options.classify
-        stamp = segmented_stamp(source, self.class_names, frame, self.key)
+        stamp = segmented_stamp(source, self.class_names, self.plan.surfaces, frame, self.key)
         top = self.plan.summary.high[2] - frame.origin[2]
         objects: dict[int, int] = {}
         with (

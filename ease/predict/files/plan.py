@@ -1,12 +1,13 @@
 """The frame in which a survey is seen, and the model that sees it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 from ease.core.errors import EaseError
+from ease.core.files import code_checksum
 from ease.core.progress import Progress
 from ease.geometry.frame import Frame
 from ease.geometry.guess import guess_setting
@@ -29,6 +30,7 @@ class SurveyPlan:
     frame: Frame
     summary: CloudSummary  # in metres with Z up
     model_name: str
+    surfaces: int  # how many of its classes form no objects
     patchy_fields: tuple[str, ...]
 
     @classmethod
@@ -49,11 +51,13 @@ class SurveyPlan:
                 )
             progress.note(f"{survey.name}: using the {name} model, because {reason}.")
         check_options(options, load(name), name)
-        return cls(placement.frame, placement.summary, name, survey.patchy_fields)
+        surfaces = len(load(name).model.surface_names)
+        return cls(placement.frame, placement.summary, name, surfaces, survey.patchy_fields)
 
     def windows(self, load: LoadSegmenter, survey_name: str) -> WindowModel:
         model = load(self.model_name).windows(self.summary)
         check_reach(self.summary, model, survey_name)
+        model = replace(model, checksum=model.checksum ^ code_checksum())  # an upgrade redoes tiles
         return ignoring_fillers(model, self.patchy_fields)
 
 

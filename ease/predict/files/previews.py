@@ -3,9 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -15,10 +13,8 @@ from ease.core.progress import Progress
 from ease.geometry.summary import SAMPLE_POINTS, CloudSummary
 from ease.io import CloudFile, open_cloud
 from ease.io import source as io_source
+from ease.io.reading import system_key
 from ease.io.source import FileStatistics
-
-if TYPE_CHECKING:
-    from pyproj import CRS
 
 _BATCH_SAMPLE = 500_000  # points, shared among the files
 _LEAST_SAMPLE = 200  # of each file
@@ -64,20 +60,11 @@ def preview_files(paths: Sequence[Path], ranks: Ranks, progress: Progress) -> li
 
 
 def _preview(source: CloudFile, sample: int, keep: bool) -> FilePreview:
-    summary, crs = source.statistics.summary, source.stated_crs
+    summary, system = source.statistics.summary, system_key(source.stated_crs)
     points = _drawn(summary.points, max(sample, _LEAST_SAMPLE))
     statistics = replace(source.statistics, summary=replace(summary, points=points))
-    system = None if crs is None else _system(crs)
     has_normals, kept = bool(source.normal_columns), source if keep else None
     return FilePreview(source.path, source.count, system, statistics, has_normals, kept)
-
-
-@cache
-def _system(crs: "CRS") -> str:
-    """By its code where it has one, since each version of LAS spells a system in its own way."""
-    plan, units = crs.to_2d(), [axis.unit_conversion_factor for axis in crs.axis_info] or [1]
-    height = 1 if crs.is_geographic and len(units) < 3 else units[-1]
-    return f"{plan.to_authority() or plan.to_wkt()} {height:.4f}"
 
 
 def joined_summary(summaries: Sequence[CloudSummary]) -> CloudSummary:

@@ -11,7 +11,7 @@ import safetensors.numpy
 from safetensors import SafetensorError, safe_open
 
 from ease.core.errors import EaseError
-from ease.core.files import fingerprint, is_same_file, write_bytes
+from ease.core.files import code_checksum, fingerprint, is_same_file, write_bytes
 from ease.geometry.summary import CloudSummary
 from ease.io import open_cloud
 from ease.io.edits import is_unedited
@@ -20,20 +20,19 @@ from ease.model.file import EMBEDDED, embedded_path
 from ease.predict.files.options import Options
 from ease.predict.files.survey import FileSurvey
 
-FORMAT_VERSION = 1  # of the keys, and of the start's file
 _KEY_DIGITS = 16
 _START_FILE = "start.safetensors"
 
 
 def job_key(survey: FileSurvey, options: Options) -> str:
-    """Changes with the inputs, the model and the options. An input that is its own output changes
-    when it is finished, so only its name counts."""
+    """Changes with the inputs, the model, the options and ease itself. An input that is its own
+    output changes when it is finished, so only its name counts."""
     names = [options.model] if options.model else EMBEDDED
     models = [embedded_path(name) if name in EMBEDDED else Path(name) for name in names]
     copied = [path for path, out in survey.outputs.items() if not is_same_file(path, out)]
     choices = replace(options, table=False, device="", overwrite=False, separate=False)
     inputs = [path.name for path in survey.outputs]
-    return fingerprint(FORMAT_VERSION, [*models, *copied], inputs, choices)[:_KEY_DIGITS]
+    return fingerprint(code_checksum(), [*models, *copied], inputs, choices)[:_KEY_DIGITS]
 
 
 def survey_key(job: str, *result: np.ndarray) -> str:
