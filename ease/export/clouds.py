@@ -12,6 +12,7 @@ from ease.core.files import LOCK_PREFIX, PARTIAL_PREFIX, is_same_file, partial_p
 from ease.core.types import BACKGROUND
 from ease.export.meshes import ObjectFaces, object_faces
 from ease.export.segmented import Colouring, Part, Segmented
+from ease.export.sources import instance_ids
 from ease.export.thinning import point_colours
 from ease.io import copy_writer
 from ease.io.marks import is_object_cloud, is_ours
@@ -34,6 +35,8 @@ def write_painted(segmented: Segmented, out: Path, colouring: Colouring | None) 
             _, chunk, rows = part
             values = {name: chunk.field(name) for name in fields}
             if values:
+                values["instance"] = instance_ids(chunk)
+                values["class"] = part.survey.classes(chunk)
                 dropped = (rows < 0) & (values["instance"] >= 0)  # a surface keeps its class
                 for name, column in values.items():
                     values[name] = np.where(dropped, 0 if name == "score" else BACKGROUND, column)

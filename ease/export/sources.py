@@ -38,7 +38,7 @@ class Survey:
         return self.class_indices[np.where(named, classes, BACKGROUND).astype(np.int32)]
 
 
-def _ids(chunk: Chunk) -> np.ndarray:
+def instance_ids(chunk: Chunk) -> np.ndarray:
     """An editor may have saved them as floats, with NaN for the points that it added."""
     ids = chunk.field("instance")
     return np.where(ids >= 0, ids, BACKGROUND).astype(np.int32) if ids.dtype.kind == "f" else ids
@@ -93,7 +93,7 @@ class Sources:
                 builder = TableBuilder(survey.frame, inventory)
                 for path in paths if "instance" in self.fields else ():
                     for chunk in (source if path == paths[0] else open_cloud(path)).chunks():
-                        instance, scores = _ids(chunk), chunk.field("score")
+                        instance, scores = instance_ids(chunk), chunk.field("score")
                         builder.add_chunk(chunk, instance, survey.classes(chunk), scores)
                         offset = max(offset, survey.id_offset + int(instance.max(initial=-1)) + 1)
                         task.advance(len(chunk))

@@ -66,6 +66,7 @@ class Writer(ABC):
         self.stream = stream
         self.written = 0
         self.checksums = {field: Checksum() for field in changes.stamp.fields}
+        self.codes = Checksum()
 
     def write(
         self,
@@ -87,6 +88,10 @@ class Writer(ABC):
             checksum.add(added[field] if field in added else chunk.field(field))
         if classification is not None:
             added[CLASSIFICATION] = classification.astype(np.uint8)
+        if self.changes.stamp.codes:
+            self.codes.add(
+                chunk.column(CLASSIFICATION) if classification is None else classification
+            )
         colours = {} if rgb is None else dict(zip(RGB, rgb.T, strict=True))
         if len(chunk):
             self.write_rows(chunk, added, colours)
@@ -96,7 +101,7 @@ class Writer(ABC):
         """With the checksums so far. Its length never changes, so a header can be filled in."""
         edited = self.changes.edited
         checksums = (EDITED if f in edited else str(self.checksums[f]) for f in stamp.fields)
-        return restamp(stamp, checksums=tuple(checksums))
+        return restamp(stamp, checksums=tuple(checksums), codes=stamp.codes and str(self.codes))
 
     @abstractmethod
     def write_rows(

@@ -45,3 +45,13 @@ def is_unedited(source: CloudFile, *fields: str) -> bool:
     """Whether none of our fields, or none of those named, was changed. Reads the file once."""
     edited = edited_fields(source)
     return edited.isdisjoint(fields) if fields else not edited
+
+
+def has_edited_codes(source: CloudFile) -> bool:
+    """Whether Classification has changed since we wrote the file."""
+    if not (source.stamp.codes and source.is_lidar):
+        return False
+    found = Checksum()
+    for chunk in source.chunks(geometry_only=True):
+        found.add(chunk.column("classification"))
+    return str(found) != source.stamp.codes

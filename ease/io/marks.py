@@ -12,7 +12,7 @@ from safetensors import SafetensorError, safe_open
 
 from ease.core.errors import EaseError
 from ease.io.columns import COLUMNS, CROWN_COLUMN, ROOF_COLUMNS
-from ease.io.edits import is_unedited
+from ease.io.edits import has_edited_codes, is_unedited
 from ease.io.reading import open_cloud
 from ease.io.writing import SUFFIXES
 
@@ -63,7 +63,8 @@ def is_object_cloud(path: Path) -> bool:
 def _is_cloud(path: Path) -> bool:
     """Not a scan that was given our fields in place, and not a corrected output."""
     cloud = open_cloud(path)
-    return bool(cloud.own_columns) and not cloud.stamp.in_place and is_unedited(cloud)
+    is_copy = bool(cloud.own_columns) and not cloud.stamp.in_place
+    return is_copy and is_unedited(cloud) and not has_edited_codes(cloud)
 
 
 def _head(path: Path) -> bytes:

@@ -55,8 +55,7 @@ class SegmentedCloud(Segmentation):
             else:
                 plain = cloud
             source = self._open(plain)
-            surfaces = 0 if self.semantic is None else self.surfaces
-            stamp = segmented_stamp(source, self.class_names, surfaces, self._saved_frame)
+            stamp = segmented_stamp(source, self.class_names, self.surfaces, self._saved_frame)
             with (
                 claim_output(out, overwrite, source=plain),
                 dropping_stale_table(out, plain, overwrite, SILENT),

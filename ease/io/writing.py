@@ -14,7 +14,7 @@ from ease.core.files import atomic_path, is_same_file
 from ease.core.progress import SILENT, Progress
 from ease.core.types import PointCloud
 from ease.io.changes import Changes, Writer
-from ease.io.edits import edited_fields
+from ease.io.edits import Checksum, edited_fields
 from ease.io.ply import PlyFile
 from ease.io.ply_writer import PlyCopy, PlyFromAny
 from ease.io.source import NORMAL_NAMES, RGB, CloudFile
@@ -77,10 +77,12 @@ def copy_writer(
         # Corrected ids make sense only with their classes, so all that is replaced is kept.
         own = {field: column for field, column in own.items() if field not in types}
         edited = edited.difference(types)
+    has_codes = classify or (source.is_lidar and bool(types or own))
     stamp = restamp(
         stamp or source.stamp,
         version=FORMAT_VERSION,
         fields=tuple({**source.own_columns, **types}),
+        codes=str(Checksum()) if has_codes and out.suffix.lower() != ".ply" else None,
         in_place=is_same_file(source.path, out),
         subset=subset,
     )

@@ -61,7 +61,8 @@ class Segmenter:
         check_reach(summary, windows, "The cloud")
         found = segment_cloud(model_view(cloud, self.model.settings, windows), windows)
         found = settle_points(on_vertices(found, len(cloud)), cloud.xyz, cloud.ground, placed.noise)
-        return SegmentedCloud(**vars(found), source=placed.source, frame=placed.placement.frame)
+        frame, surfaces = placed.placement.frame, len(self.model.surface_names)
+        return SegmentedCloud(**vars(found), source=placed.source, frame=frame, surfaces=surfaces)
 
     def candidates(self, cloud: Cloud, up: Up = "auto", units: str | None = None) -> Instances:
         """Every mask with its class and score, best first. They may overlap. Nothing is tiled."""

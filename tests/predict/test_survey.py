@@ -270,3 +270,17 @@ def test_codes_corrected_in_place_outlast_a_repeat(ease, classifier):
     corrected = Path("tiles/t00.laz").read_bytes()
     assert "4 already done" in ease("predict", "tiles", "-o", "tiles", *classifier).stdout
     assert Path("tiles/t00.laz").read_bytes() == corrected
+
+
+@pytest.mark.parametrize("classify", [True, False])
+def test_codes_corrected_in_an_output_are_never_replaced(ease, classifier, classify):
+    write_tile("a.laz", village(side=32)[0], point_format=1)
+    words = "predict", "a.laz", "-o", "out.laz", *classifier[: 2 + classify]
+    for _ in range(2):
+        ease(*words)
+    data = laspy.read("out.laz")
+    data.classification[:50] = 6
+    data.write("out.laz")
+    corrected = Path("out.laz").read_bytes()
+    assert "changes of yours" in ease(*words, ok=False).stderr
+    assert Path("out.laz").read_bytes() == corrected
