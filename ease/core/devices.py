@@ -14,7 +14,8 @@ from ease.core.errors import EaseError
 
 T = TypeVar("T")
 
-OUT_OF_MEMORY = torch.OutOfMemoryError, MemoryError
+# The CUDA driver, cuBLAS and torch's CPU allocator raise a plain RuntimeError with these words.
+_OUT_OF_MEMORY = ("out of memory", "CUBLAS_STATUS_ALLOC_FAILED", "can't allocate memory")
 _CPU = torch.device("cpu")
 
 
@@ -31,6 +32,11 @@ def choose_device(name: str | torch.device = "auto") -> torch.device:
     return device
 
 
+def is_out_of_memory(error: Exception) -> bool:
+    is_typed = isinstance(error, torch.OutOfMemoryError | MemoryError)
+    return is_typed or any(words in str(error) for words in _OUT_OF_MEMORY)
+
+
 def is_first_process() -> bool:
     return int(os.environ.get("RANK", 0)) == 0
 
@@ -44,9 +50,9 @@ def copy_from_flat(tensors: Sequence[Tensor], flat: Tensor) -> None:
 def _exchanging() -> Iterator[None]:
     try:
         yield
-    except OUT_OF_MEMORY:
-        raise
     except RuntimeError as error:
+        if is_out_of_memory(error):
+            raise
         raise EaseError(f"Another process has stopped or does not answer: {error}") from None
 
 

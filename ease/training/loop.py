@@ -8,7 +8,7 @@ from pathlib import Path
 from threading import Event
 from time import monotonic
 
-from ease.core.devices import OUT_OF_MEMORY
+from ease.core.devices import is_out_of_memory
 from ease.core.errors import EaseError
 from ease.core.runs import MODEL_FILE
 from ease.evaluation.scoring import ScoredScene, score_scenes
@@ -130,7 +130,9 @@ class Loop:
             summary = score_scenes(
                 self.model, self.dataset, self.held_out, self.ranks, self.progress, self._heed_stop
             )
-        except OUT_OF_MEMORY:
+        except (RuntimeError, MemoryError) as error:
+            if not is_out_of_memory(error):
+                raise
             tile = self.model.settings.inference.tile_voxels // 2
             raise EaseError(
                 "A validation scene does not fit in memory; "

@@ -8,7 +8,7 @@ from itertools import islice
 import torch
 from torch import Tensor
 
-from ease.core.devices import OUT_OF_MEMORY, Ranks, copy_from_flat
+from ease.core.devices import Ranks, copy_from_flat, is_out_of_memory
 from ease.core.errors import EaseError
 from ease.core.progress import SILENT, Progress
 from ease.model.sample import Sample
@@ -147,7 +147,9 @@ class Trainer:
                 terms[name] = value * (share / settings.train.accumulate)
             terms["loss"] = torch.stack(list(terms.values())).sum()
             terms["loss"].backward()
-        except OUT_OF_MEMORY:
+        except (RuntimeError, MemoryError) as error:
+            if not is_out_of_memory(error):
+                raise
             return False
         for name, value in terms.items():
             totals[name] = totals.get(name, 0) + value.detach()

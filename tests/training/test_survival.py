@@ -42,14 +42,22 @@ def run_out(*_, **__):
     raise torch.OutOfMemoryError
 
 
-def limit_memory(monkeypatch, fits):
+def exhaust_the_allocator(*_):
+    torch.empty(1 << 60, dtype=torch.uint8)
+
+
+def fail_as_cublas_does(*_):
+    raise RuntimeError("CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate(handle)`")
+
+
+def limit_memory(monkeypatch, fits, fail=run_out):
     """A pass that does not fit fails in mid-backward, with the decoder's gradients added."""
     forward = Network.forward
 
     def limited(network, batch, mixed=False):
         def check(module, inputs, output):
             if network.training and not fits(batch):
-                output.register_hook(run_out)
+                output.register_hook(fail)
 
         with network.backbone.stem.register_forward_hook(check):
             return forward(network, batch, mixed)
@@ -57,9 +65,10 @@ def limit_memory(monkeypatch, fits):
     monkeypatch.setattr(Network, "forward", limited)
 
 
-def test_running_out_of_memory_costs_nothing(ease, monkeypatch):
+@pytest.mark.parametrize("fail", [run_out, exhaust_the_allocator, fail_as_cublas_does])
+def test_running_out_of_memory_costs_nothing(ease, monkeypatch, fail):
     ease(*train_words(steps=3), "--set", "train.max_voxels=1", "--out", "one-by-one")
-    limit_memory(monkeypatch, lambda batch: len(batch) == 1)
+    limit_memory(monkeypatch, lambda batch: len(batch) == 1, fail)
     outcome = ease(*train_words(steps=3))
     assert "Out of memory" in outcome.stderr
     assert "Trained 3 steps" in outcome.stdout
