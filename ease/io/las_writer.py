@@ -2,7 +2,7 @@
 
 import struct
 import zlib
-from copy import deepcopy
+from copy import copy
 from io import BufferedWriter
 from pathlib import Path
 from typing import BinaryIO
@@ -155,7 +155,8 @@ class LasCopy(_LasWriter):
     def __init__(self, changes: Changes, stream: BufferedWriter, source: LasFile) -> None:
         super().__init__(changes, stream)
         self.source = source
-        header = deepcopy(source.header)
+        header = copy(source.header)  # a deep copy is slow, which many small files feel
+        header.vlrs = []
         header.version = max(header.version, VERSION)
         number = source.standard.id
         number = WITH_COLOUR.get(number, number) if changes.recolour else number
