@@ -19,5 +19,5 @@ Units = Annotated[
 ]
 WorkerCount = Annotated[int | None, typer.Option(min=1, help="Processes; by default one per core.")]
 Overwrite = Annotated[
-    bool, typer.Option("--overwrite", help="Replace a file even if ease did not write it.")
+    bool, typer.Option("--overwrite", help="Replace a file even if it is yours, or you changed it.")
 ]

@@ -23,7 +23,8 @@ EXAMPLE = "Example: ease predict scan.ply -o out.ply --table"
 
 def predict(
     clouds: Annotated[
-        list[Path], typer.Argument(help="PLY, LAS or LAZ files, or folders of them.")
+        list[Path],
+        typer.Argument(help="PLY, LAS, LAZ, E57, PCD, text, NPY, OBJ or GLB files, or folders."),
     ],
     out: Annotated[
         Path,

@@ -75,6 +75,15 @@ def write_bytes(path: Path, content: bytes) -> None:
         temporary.write_bytes(content)
 
 
+def read_span(path: Path, start: int, end: int) -> Iterator[bytes]:
+    """In blocks, so that memory does not grow with it."""
+    block = 1 << 24
+    with path.open("rb") as stream:
+        stream.seek(start)
+        for position in range(start, end, block):
+            yield stream.read(min(block, end - position))
+
+
 def read_text(path: Path) -> str:
     try:
         return path.read_text(encoding="utf-8-sig")

@@ -5,8 +5,9 @@ from pathlib import Path
 import msgspec
 
 from ease.core.errors import EaseError
-from ease.core.files import make_folder_for, write_bytes
+from ease.core.files import make_folder_for
 from ease.datasets.store import INFO_FILE, Dataset
+from ease.io.seal import write_sealed
 from ease.metrics.summary import Summary
 
 FORMAT_VERSION = 2
@@ -27,4 +28,4 @@ def check_scores_path(path: Path, dataset: Dataset | None) -> None:
 
 def write_scores(path: Path, summary: Summary, compared: Summary | None = None) -> None:
     content = {"version": FORMAT_VERSION} | msgspec.to_builtins(summary) | {"compared": compared}
-    write_bytes(path, msgspec.json.format(msgspec.json.encode(content)))
+    write_sealed(path, msgspec.json.format(msgspec.json.encode(content)))

@@ -11,7 +11,6 @@ import pyproj
 import shapely
 
 from ease.core.errors import EaseError
-from ease.core.files import write_bytes
 from ease.export.segmented import Segmented
 from ease.io.columns import (
     CROWN_COLUMN,
@@ -21,8 +20,10 @@ from ease.io.columns import (
     column_units,
     vertical_axis,
 )
-from ease.io.marks import FOOTPRINT_LAYER, MAP_LAYERS, TREETOP_LAYER
+from ease.io.seal import write_sealed
 from ease.io.table import InstanceTable
+
+MAP_LAYERS = FOOTPRINT_LAYER, TREETOP_LAYER = "objects", "treetops"
 
 _FIELD_TYPES = {"instance": np.int32, "class": object, "points": np.int64, "cut": np.int32}
 _FORMATS: dict[str, dict] = {
@@ -60,7 +61,7 @@ def write_map_layer(segmented: Segmented, out: Path, crs_name: str | None, treet
             crs=crs and crs.to_2d().to_wkt(),
             **_FORMATS[suffix],
         )
-    write_bytes(out, encoded.getvalue())
+    write_sealed(out, encoded.getvalue())
 
 
 def _features(table: InstanceTable, treetops: bool) -> tuple[np.ndarray, dict[str, np.ndarray]]:

@@ -3,9 +3,9 @@
 import json
 from pathlib import Path
 
-from ease.core.files import write_bytes
 from ease.export.segmented import Segmented
 from ease.io.columns import COLUMNS, column_units
+from ease.io.seal import write_sealed
 
 TABLE_VERSION = 2
 
@@ -37,4 +37,4 @@ def write_json(segmented: Segmented, out: Path) -> None:
         "objects": segmented.table.rows(),
     }
     text = json.dumps(document, indent=2, ensure_ascii=False)
-    write_bytes(out, f"{text}\n".encode(errors="replace"))
+    write_sealed(out, f"{text}\n".encode(errors="replace"))

@@ -10,6 +10,7 @@ from typing import BinaryIO
 import numpy as np
 from msgspec.structs import replace as restamp
 
+from ease.core.files import read_span
 from ease.core.progress import Progress
 from ease.io.edits import EDITED, Checksum
 from ease.io.source import RGB, SPLAT_COLOURS, Chunk, CloudFile, free_name
@@ -66,7 +67,7 @@ class Writer(ABC):
         self.stream = stream
         self.written = 0
         self.checksums = {field: Checksum() for field in changes.stamp.fields}
-        self.codes = Checksum()
+        self.stored = Checksum()  # `write_rows` adds the bytes that it stores
 
     def write(
         self,
@@ -88,10 +89,6 @@ class Writer(ABC):
             checksum.add(added[field] if field in added else chunk.field(field))
         if classification is not None:
             added[CLASSIFICATION] = classification.astype(np.uint8)
-        if self.changes.stamp.codes:
-            self.codes.add(
-                chunk.column(CLASSIFICATION) if classification is None else classification
-            )
         colours = {} if rgb is None else dict(zip(RGB, rgb.T, strict=True))
         if len(chunk):
             self.write_rows(chunk, added, colours)
@@ -101,7 +98,7 @@ class Writer(ABC):
         """With the checksums so far. Its length never changes, so a header can be filled in."""
         edited = self.changes.edited
         checksums = (EDITED if f in edited else str(self.checksums[f]) for f in stamp.fields)
-        return restamp(stamp, checksums=tuple(checksums), codes=stamp.codes and str(self.codes))
+        return restamp(stamp, checksums=tuple(checksums), points=stamp.points and str(self.stored))
 
     @abstractmethod
     def write_rows(
@@ -114,10 +111,7 @@ class Writer(ABC):
 
 
 def copy_span(path: Path, start: int, end: int, stream: BinaryIO) -> None:
-    block = 1 << 24
-    with path.open("rb") as original:
-        original.seek(start)
-        for position in range(start, end, block):
-            rest = memoryview(original.read(min(block, end - position)))
-            while rest:  # an unbuffered stream may take only a part
-                rest = rest[stream.write(rest) :]
+    for block in read_span(path, start, end):
+        rest = memoryview(block)
+        while rest:  # an unbuffered stream may take only a part
+            rest = rest[stream.write(rest) :]

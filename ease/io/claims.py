@@ -9,7 +9,7 @@ from ease.core.errors import EaseError
 from ease.core.files import is_same_file
 from ease.core.locks import sole_writer
 from ease.core.progress import Progress
-from ease.io.marks import Recogniser, is_ours, is_segmented
+from ease.io.marks import Recogniser, has_table_columns, is_ours, is_segmented
 from ease.io.table import table_path
 from ease.io.writing import SUFFIXES
 
@@ -32,7 +32,7 @@ def _check_replaceable(out: Path, source: Path | None, recogniser: Recogniser | 
     status = out.stat()
     empty = stat.S_ISREG(status.st_mode) and not status.st_size
     if not (empty or (source and is_same_file(out, source)) or is_ours(out, recogniser)):
-        problem = "is yours, or holds changes of yours"
+        problem = "is yours, or may hold changes of yours"
     elif not status.st_mode & stat.S_IWUSR:
         problem = "is read-only"
     else:
@@ -46,13 +46,17 @@ def dropping_stale_table(
 ) -> Iterator[None]:
     """Once the block has written the cloud `out`, remove our table of the one that it replaced."""
     table = table_path(out)
-    if out.suffix.lower() not in SUFFIXES or not is_ours(table) or _is_anothers_table(out, source):
+    has_table = out.suffix.lower() in SUFFIXES and is_ours(table, has_table_columns)
+    if not has_table or _is_anothers_table(out, source):
         yield
-        return
-    with claim_output(table, overwrite):
+    elif is_ours(table):
+        with claim_output(table, overwrite):
+            yield
+            table.unlink(missing_ok=True)
+        progress.note(f"Removed {table}, which described an earlier {out.name}.")
+    else:  # even with --overwrite, since the command did not name it
         yield
-        table.unlink(missing_ok=True)
-    progress.note(f"Removed {table}, which described an earlier {out.name}.")
+        progress.note(f"{table} describes an earlier {out.name}, but is kept: it may hold edits.")
 
 
 def _is_anothers_table(out: Path, source: Path) -> bool:

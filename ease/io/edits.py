@@ -1,4 +1,4 @@
-"""Whether our fields still hold the values that we wrote."""
+"""Whether an output, and each of our fields in it, still holds what we wrote."""
 
 import zlib
 from weakref import WeakKeyDictionary
@@ -13,15 +13,19 @@ _edited: WeakKeyDictionary[CloudFile, frozenset[str]] = WeakKeyDictionary()
 
 
 class Checksum:
-    """Of one field's values in order, whatever the chunks and the type that stores them."""
+    """Of all that is added, in order, whatever the chunks."""
 
     def __init__(self) -> None:
         self.crc = 0
 
     def add(self, values: np.ndarray) -> None:
+        """A field's values count the same in any type that holds them."""
         if values.dtype.kind == "f":  # text holds a float32 only to that precision
             values = values.astype(np.float32)
-        self.crc = zlib.crc32(values.astype("<f8").data, self.crc)
+        self.add_bytes(values.astype("<f8").data)
+
+    def add_bytes(self, stored: bytes | memoryview) -> None:
+        self.crc = zlib.crc32(stored, self.crc)
 
     def __str__(self) -> str:
         return f"{self.crc:08x}"
@@ -47,11 +51,15 @@ def is_unedited(source: CloudFile, *fields: str) -> bool:
     return edited.isdisjoint(fields) if fields else not edited
 
 
-def has_edited_codes(source: CloudFile) -> bool:
-    """Whether Classification has changed since we wrote the file."""
-    if not (source.stamp.codes and source.is_lidar):
+def is_as_written(source: CloudFile) -> bool:
+    """Whether no field was added or changed, and none of ours carries on an earlier edit."""
+    if source.stamp.points is None or EDITED in source.stamp.checksums:
         return False
+    return stored_checksum(source) == source.stamp.points
+
+
+def stored_checksum(source: CloudFile) -> str:
     found = Checksum()
-    for chunk in source.chunks(geometry_only=True):
-        found.add(chunk.column("classification"))
-    return str(found) != source.stamp.codes
+    for block in source.stored_points():
+        found.add_bytes(block)
+    return str(found)

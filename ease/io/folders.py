@@ -43,9 +43,9 @@ def clouds_in(folder: Path, nested: bool = False, labelled: bool = False) -> lis
 
 def _holds_points(path: Path) -> bool:
     """Lenient, so that a cloud with a fault is reported and not passed over."""
-    from ease.io.marks import is_ours
+    from ease.io.marks import has_table_columns, is_ours
 
-    if path.name == "classes.txt" or is_ours(path):
+    if path.name == "classes.txt" or is_ours(path, has_table_columns) or is_ours(path):
         return False
     if path.suffix.lower() not in _GENERAL_SUFFIXES:
         return True

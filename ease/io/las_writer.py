@@ -1,7 +1,6 @@
 """Writing a LAS or LAZ copy of any file."""
 
 import struct
-import zlib
 from copy import copy
 from io import BufferedWriter
 from pathlib import Path
@@ -18,6 +17,7 @@ from msgspec.structs import replace as restamp
 from ease.core.errors import EaseError
 from ease.io.changes import CLASSIFICATION, Changes, Writer, copy_span
 from ease.io.crs import las_wkt
+from ease.io.edits import stored_checksum
 from ease.io.las import COMPRESSION, EXTRA_BYTES, STAMP, UNDESCRIBED, LasFile
 from ease.io.las_layout import Record, extra_name
 from ease.io.ply import PlyFile
@@ -103,6 +103,7 @@ class _LasWriter(Writer):
             points[CLASSIFICATION] = added[CLASSIFICATION]
 
     def append(self, points: laspy.PackedPointRecord) -> None:
+        self.stored.add_bytes(points.array.view(np.uint8).data)
         try:
             self.writer.write_points(points)
         except lazrs.LazrsError as error:
@@ -176,8 +177,6 @@ class LasCopy(_LasWriter):
         ]
         undescribed = source.dtype[UNDESCRIBED].itemsize if UNDESCRIBED in self.names else 0
         self.begin(header, vlrs, extras, undescribed)
-        # lazrs can garble the waveform fields when scanner channels alternate.
-        self.checksum = 0 if self.compress and number >= 9 else None
 
     def write_rows(
         self, chunk: Chunk, added: dict[str, np.ndarray], colours: dict[str, np.ndarray]
@@ -185,21 +184,17 @@ class LasCopy(_LasWriter):
         points = self.new_records(len(chunk), colours)
         points.array[list(self.names.values())] = chunk.records[list(self.names)]
         self.fill_in(points, added)
-        if self.checksum is not None:
-            self.checksum = zlib.crc32(points.array.view(np.uint8).data, self.checksum)
         self.append(points)
 
     def finish(self) -> None:
         self.close(_CopiedEvlrs(self.source, self.writer.header))
-        if self.checksum is not None:
-            checksum = 0
-            for records in LasFile(Path(self.stream.name)).read_records(geometry_only=False):
-                checksum = zlib.crc32(records.view(np.uint8).data, checksum)
-            if checksum != self.checksum:
-                raise EaseError(
-                    f"{self.source.path} has waveform fields that lazrs cannot compress exactly; "
-                    "write .las."
-                )
+        # lazrs can garble the waveform fields when scanner channels alternate.
+        at_risk = self.compress and self.writer.header.point_format.id >= 9
+        if at_risk and stored_checksum(LasFile(Path(self.stream.name))) != str(self.stored):
+            raise EaseError(
+                f"{self.source.path} has waveform fields that lazrs cannot compress exactly; "
+                "write .las."
+            )
 
 
 def _beyond_points(source: CloudFile) -> list[str]:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, BinaryIO
 import numpy as np
 
 from ease.core.errors import EaseError
+from ease.core.files import read_span
 from ease.io import ply_rows
 from ease.io.ply_header import Element, read_header
 from ease.io.source import CHUNK_POINTS, SCALAR_PREFIX, TRUNCATED, CloudFile, naming
@@ -92,6 +93,10 @@ class PlyFile(CloudFile):
                 elif len(records := np.fromfile(stream, self.points.dtype, wanted)) < wanted:
                     raise EaseError(TRUNCATED)
                 yield records
+
+    def stored_points(self) -> Iterator[bytes]:
+        start, end = self.offsets[self.position : self.position + 2]
+        return read_span(self.path, start, end)
 
     def _read_with_lists(self, stream: BinaryIO, count: int) -> np.ndarray:
         from ease.io.ply_lists import find_rows  # numba is slow to import

@@ -46,8 +46,12 @@ class _PlyWriter(Writer):
             header = replace(header, elements=[points], comments=[*header.comments, padding])
         return header.encode()
 
+    def append(self, rows: bytes | memoryview) -> None:
+        self.stored.add_bytes(rows)
+        self.stream.write(rows)
+
     def write_columns(self, columns: list[np.ndarray]) -> None:
-        self.stream.write(np.rec.fromarrays(columns, dtype=self.points.dtype).view(np.uint8).data)
+        self.append(np.rec.fromarrays(columns, dtype=self.points.dtype).view(np.uint8).data)
 
     def finish(self) -> None:
         self.stream.seek(0)
@@ -89,14 +93,14 @@ class PlyCopy(_PlyWriter):
         tails = np.hstack([np.empty((len(chunk), 0), np.uint8), *cells])
         kept = [item.name in self.names for item in source.points.properties]
         with naming(source.path):
-            self.stream.write(source.rebuild_rows(chunk.records[ROW_SPAN], kept, tails).data)
+            self.append(source.rebuild_rows(chunk.records[ROW_SPAN], kept, tails).data)
 
     def _write_text(self, rows: list[bytes], new: list[np.ndarray]) -> None:
         if len(self.kept_cells) < len(self.source.points.properties):
             split = map(self.source.cells, rows)
             rows = [b" ".join([cells[i] for i in self.kept_cells]) for cells in split]
         lines = map(b" ".join, zip(rows, *map(_as_words, new), strict=True))
-        self.stream.write(b"\n".join(lines) + b"\n")
+        self.append(b"\n".join(lines) + b"\n")
 
     def finish(self) -> None:
         if not self.changes.subset:

@@ -254,6 +254,10 @@ class CloudFile(ABC):
                 yield Chunk(self, start, records)
                 start += len(records)
 
+    def stored_points(self) -> Iterator[bytes | memoryview]:
+        """The bytes of the points, uncompressed, in blocks."""
+        return (chunk.records.view(np.uint8).data for chunk in self.chunks())
+
     def read_fields(self, *names: str) -> dict[str, np.ndarray]:
         values = {name: np.empty(self.count, self.columns[self.column_of(name)]) for name in names}
         for chunk in self.chunks():

@@ -13,7 +13,7 @@ class Stamp(msgspec.Struct, frozen=True, omit_defaults=True):
     version: int
     fields: tuple[str, ...] = ()  # ours to replace, unlike a user's fields of the same name
     checksums: tuple[str, ...] = ()  # of each of `fields`, as we wrote it
-    codes: str | None = None  # the checksum of LAS's Classification, as we wrote it
+    points: str | None = None  # the checksum of all that is stored for the points, as we wrote it
     classes: tuple[str, ...] = ()
     surfaces: int | None = None  # how many of the last classes form no objects, if that is known
     up: str = "auto"  # how `predict` or `edges` read the file: an axis or a vector

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from ease.core.files import write_bytes
 from ease.geometry.cells import Grouping
 from ease.geometry.frame import Frame
 from ease.geometry.plan_grid import rows_of_least
 from ease.geometry.runs import run_starts
 from ease.io.columns import COLUMNS
+from ease.io.seal import write_sealed
 from ease.io.source import Chunk
 
 if TYPE_CHECKING:
@@ -114,7 +114,7 @@ class InstanceTable:
         return text.getvalue().encode()
 
     def write_csv(self, path: Path) -> None:
-        write_bytes(path, self.to_csv())
+        write_sealed(path, self.to_csv())
 
 
 def _as_text(cell: str) -> str:

@@ -77,12 +77,12 @@ def copy_writer(
         # Corrected ids make sense only with their classes, so all that is replaced is kept.
         own = {field: column for field, column in own.items() if field not in types}
         edited = edited.difference(types)
-    has_codes = classify or (source.is_lidar and bool(types or own))
+    ours = tuple({**source.own_columns, **types})
     stamp = restamp(
         stamp or source.stamp,
         version=FORMAT_VERSION,
-        fields=tuple({**source.own_columns, **types}),
-        codes=str(Checksum()) if has_codes and out.suffix.lower() != ".ply" else None,
+        fields=ours,
+        points=str(Checksum()) if ours else None,
         in_place=is_same_file(source.path, out),
         subset=subset,
     )

@@ -2,6 +2,7 @@
 
 import os
 import random
+import re
 import shutil
 import subprocess
 import sys
@@ -10,8 +11,10 @@ from pathlib import Path
 
 import laspy
 import numpy as np
+import pyogrio.raw
 import pytest
-from plyfile import PlyData
+from numpy.lib.recfunctions import append_fields
+from plyfile import PlyData, PlyElement
 from pyproj import CRS
 
 from ease.core.locks import sole_writer
@@ -151,6 +154,91 @@ def test_corrections_are_kept(ease, predict, name):
     found = cloud.read_fields("instance", "instance_original")
     assert np.array_equal(found["instance_original"], ids) and is_unedited(cloud)
     assert np.array_equal(found["instance"], predicted)
+
+
+def add_field(name):
+    if name.endswith(".ply"):
+        data = PlyData.read(name, mmap=False)
+        rows = data["vertex"].data
+        rows = append_fields(rows, "scalar_dbh", np.ones(len(rows), "f4"), usemask=False)
+        PlyData([PlyElement.describe(rows, "vertex")], data.text, comments=data.comments).write(
+            name
+        )
+    else:
+        data = laspy.read(name)
+        data.add_extra_dim(laspy.ExtraBytesParams("dbh", "f4"))
+        data.write(name)
+
+
+def repaint_a_point(name):
+    data = PlyData.read(name, mmap=False) if name.endswith(".ply") else laspy.read(name)
+    (data["vertex"] if name.endswith(".ply") else data)["red"][-1] ^= 1
+    data.write(name)
+
+
+@pytest.mark.parametrize("change", [add_field, repaint_a_point])
+@pytest.mark.parametrize("name", ["out.ply", "text.ply", "out.las", "out.laz"])
+def test_so_is_any_other_change_to_the_points(ease, predict, name, change):
+    scan = "scan.ply" if name == "text.ply" else "scan.laz"
+    write_cloud(Path("scan.ply"), village(side=8)[0])
+    PlyData(PlyData.read("scan.ply", mmap=False).elements, text=True).write("scan.ply")
+    for _ in range(2):
+        predict(scan, "-o", name)
+    change(name)
+    assert is_unedited(open_cloud(Path(name)))
+    for words in ("predict", scan), ("export", "seg.laz"):
+        assert "--overwrite" in refusal(ease, *words, "-o", name)
+    predict(scan, "-o", name, "--overwrite")
+
+
+def edit_a_cell(path):
+    if path.suffix == ".gpkg":
+        layer, _, shapes, values = pyogrio.raw.read(path)
+        values[0][0] = 77
+        pyogrio.raw.write(
+            path,
+            shapes,
+            values,
+            layer["fields"],
+            layer="objects",
+            geometry_type="MultiPolygon",
+            crs=layer["crs"],
+        )
+    else:
+        header, rest = path.read_bytes().split(b"area_m2", 1)
+        path.write_bytes(header + b"area_m2" + re.sub(rb"\d", rb"7\g<0>", rest, count=1))
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".json", ".geojson", ".gpkg"])
+def test_so_is_an_edited_cell(ease, predict, suffix):
+    ease("export", "seg.laz", "-o", "first" + suffix)
+    out = Path("first" + suffix).rename("moved" + suffix)
+    words = "export", "seg.laz", "-o", out
+    ease(*words)
+    edit_a_cell(out)
+    assert "--overwrite" in refusal(ease, *words)
+    ease(*words, "--overwrite")
+
+
+def test_an_edited_table_outlasts_its_cloud(ease, predict):
+    predict("scan.laz", "-o", "out.ply", "--table")
+    edit_a_cell(table := Path("out.csv"))
+    edited = table.read_bytes()
+    assert "out.csv" in refusal(ease, "predict", "scan.laz", "-o", "out.ply", "--table")
+    assert "earlier out.ply" in predict("scan.laz", "-o", "out.ply", "--overwrite").stderr
+    assert table.read_bytes() == edited
+
+
+def test_a_finished_batch_stays_finished_after_such_changes(predict):
+    shutil.copy("scan.laz", "again.laz")
+    words = "scan.laz", "again.laz", "-o", "out", "--table"
+    predict(*words)
+    edit_a_cell(Path("out/scan.csv"))
+    add_field("out/again.laz")
+    before = contents()
+    assert "2 already done" in predict(*words).stdout
+    assert predict(*words, "--min-score", 0.1, ok=False).stderr.count("--overwrite") == 2
+    assert contents() == before
 
 
 def test_no_stale_table_stays_and_no_other_goes(ease, predict):

@@ -94,6 +94,12 @@ def test_a_segmented_file_exports_its_stored_table(ease, segmented):
     assert_same_objects(read_csv("now.csv"), read_csv(segmented.with_suffix(".csv")))
 
 
+@pytest.mark.parametrize("out", ["room.ply", "tile.csv", "tile.json"])
+def test_outputs_without_checksums_may_hold_edits(ease, out):
+    assert "--overwrite" in ease("export", "tile.laz", "-o", out, ok=False).stderr
+    ease("export", "tile.laz", "-o", out, "--overwrite")
+
+
 def test_a_segmented_file_keeps_its_crs_and_class_names(ease):
     ease("export", "tile.laz", "-o", "now.json")
     now, stored = read_json("now.json"), read_json("tile.json")

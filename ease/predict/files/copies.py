@@ -7,12 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-from ease.core.files import atomic_path
 from ease.core.progress import Progress
 from ease.core.types import BACKGROUND, Segmentation
 from ease.io import Chunk, CloudFile, copy_writer
 from ease.io.reading import positions_in_frame
 from ease.io.result import segmented_stamp
+from ease.io.seal import sealed_path
 from ease.io.table import SEGMENT_FIELDS, InstanceTable, TableBuilder, table_path
 from ease.predict.files.classify import asprs_codes
 from ease.predict.files.options import Options
@@ -60,7 +60,7 @@ class SurveyWriter:
                 task.advance(len(chunk))
             ids = np.array(list(objects), np.int32)
             if alone and self.table:  # neither file gets its name until both are written
-                partial = after_cloud.enter_context(atomic_path(table_path(out)))
+                partial = after_cloud.enter_context(sealed_path(table_path(out)))
                 partial.write_bytes(self.table.finish(self.class_names).only(ids).to_csv())
         if self.table and not alone:
             table_path(out).unlink(missing_ok=True)  # it describes the cloud that was replaced

@@ -71,7 +71,10 @@ class SurveyJob:
             finished = resume.finished_outputs(survey, self.key)
             earlier = resume.SurveyStart.load(self.folder, survey, self.key, finished)
             self.finished = {} if options.overwrite else finished
-        if self._has_no_work:
+        if resume.is_complete(survey, self.finished, options.table):
+            self.claims.refusals.clear()  # nothing is replaced, so later changes are safe
+            return None
+        if not self._writable:
             return None
         if len(survey) > 1:
             self.progress.note(
@@ -94,11 +97,6 @@ class SurveyJob:
     def _writable(self) -> dict[Path, Path]:
         refusals = self.claims.refusals
         return {path: out for path, out in self.survey.outputs.items() if path not in refusals}
-
-    @property
-    def _has_no_work(self) -> bool:
-        complete = resume.is_complete(self.survey, self.finished, self.options.table)
-        return complete or not self._writable
 
     def _segment_directly(self) -> Segmentation | None:
         """For a survey that needs no tiles, or a mesh."""

@@ -15,6 +15,7 @@ from ease.core.files import code_checksum, fingerprint, is_same_file, write_byte
 from ease.geometry.summary import CloudSummary
 from ease.io import open_cloud
 from ease.io.edits import is_unedited
+from ease.io.marks import has_table_columns, is_ours
 from ease.io.table import SEGMENT_FIELDS, table_path
 from ease.model.file import EMBEDDED, embedded_path
 from ease.predict.files.options import Options
@@ -56,7 +57,8 @@ def finished_outputs(survey: FileSurvey, job: str) -> dict[Path, str]:
 
 
 def is_complete(survey: FileSurvey, finished: dict[Path, str], table: bool) -> bool:
-    has_tables = not table or all(table_path(out).is_file() for out in survey.outputs.values())
+    tables = map(table_path, survey.outputs.values() if table else ())
+    has_tables = all(is_ours(path, has_table_columns) for path in tables)
     return len(finished) == len(survey) and len(set(finished.values())) == 1 and has_tables
 
 
