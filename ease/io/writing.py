@@ -73,6 +73,9 @@ def copy_writer(
     check_suffix(out)
     types = {name: _portable(dtype) for name, dtype in (fields or {}).items()}
     own, edited = source.own_columns, edited_fields(source)
+    in_place = is_same_file(source.path, out)
+    if in_place and source.stamp.version == 1:  # it cannot tell, and no other copy will be left
+        edited = frozenset(own)
     if not derived and not edited.isdisjoint(types):
         # Corrected ids make sense only with their classes, so all that is replaced is kept.
         own = {field: column for field, column in own.items() if field not in types}
@@ -83,7 +86,7 @@ def copy_writer(
         version=FORMAT_VERSION,
         fields=ours,
         points=str(Checksum()) if ours else None,
-        in_place=is_same_file(source.path, out),
+        in_place=in_place,
         subset=subset,
     )
     changes = Changes(source, types, own, edited, stamp, recolour, classify, subset, progress)

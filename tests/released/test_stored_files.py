@@ -100,6 +100,12 @@ def test_outputs_without_checksums_may_hold_edits(ease, out):
     ease("export", "tile.laz", "-o", out, "--overwrite")
 
 
+def test_so_their_labels_outlast_a_prediction_in_place(ease):
+    before = laspy.read("tile.laz")
+    ease("predict", "tile.laz", "-o", "tile.laz", "--model", RUN / "last.safetensors")
+    assert np.array_equal(laspy.read("tile.laz")["instance_original"], before["instance"])
+
+
 def test_a_segmented_file_keeps_its_crs_and_class_names(ease):
     ease("export", "tile.laz", "-o", "now.json")
     now, stored = read_json("now.json"), read_json("tile.json")
