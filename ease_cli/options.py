@@ -15,7 +15,7 @@ Up = Annotated[
 ]
 Units = Annotated[
     str | None,
-    typer.Option(help="m, cm, mm, ft or us-ft. By default the CRS decides, or else it is metres."),
+    typer.Option(help="m, cm, mm, ft or us-ft. By default the file says, or else it is metres."),
 ]
 WorkerCount = Annotated[int | None, typer.Option(min=1, help="Processes; by default one per core.")]
 Overwrite = Annotated[

@@ -73,7 +73,7 @@ def place_file(
     if source.count < SAMPLE_POINTS and (faces := source.faces()) is not None and len(faces):
         xyz = np.concatenate([chunk.xyz for chunk in source.chunks(geometry_only=True)])
         summary = with_faces(summary, xyz, faces)
-    name, crs = str(source.path), source.stated_crs
+    name, crs, units = str(source.path), source.stated_crs, units or source.stated_units
     return place(name, summary, up, units, crs, progress, checked, source.usual_up)
 
 

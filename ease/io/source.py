@@ -155,6 +155,7 @@ class CloudFile(ABC):
     decoded_bytes: int
     is_lidar = False  # whether it has LAS's classification and flags
     left_out: tuple[str, ...] = ()  # what the file holds that no copy of ours can
+    stated_units: str | None = None  # as --units names them, where a header without a CRS says
     usual_up: str | None = None  # by the format's standard, for a cloud that shows none
 
     @abstractmethod

@@ -4,6 +4,7 @@ import pytest
 from ease.core.errors import EaseError
 from ease.io import open_cloud
 from ease.io.foreign import text
+from ease.io.reading import read_cloud, recorded_frame
 
 POINTS = [[1.5, -2.25, 3.0], [4320978.61, 5.0, 0.001]]
 
@@ -41,8 +42,22 @@ def test_spellings_give_the_same_points(tmp_path, content):
 
 
 @pytest.mark.parametrize(
+    ("header", "units"),
+    [
+        ("# size Z (mm) Y (mm) X (mm)", "mm"),
+        ('"Easting [ftUS]";"Northing [ftUS]";"Elevation";"size (m)"', "us-ft"),
+        ("error x (mm),x (m),y (m),z (m)", None),
+        ("lon (deg),lat (deg),height (ft),size", None),
+    ],
+)
+def test_the_header_gives_the_units(tmp_path, header, units):
+    assert opened(tmp_path, f"{header}\n1 2 3 4\n").stated_units == units
+
+
+@pytest.mark.parametrize(
     ("content", "cause"),
     [
+        ("X (m),Y (m),Z (ft)\n1,2,3\n", "both m and ft"),
         ("chair\ntable\n", "no rows of three"),
         ("1 2\n3 4\n", "no rows of three"),
         ("1 2 3\n4 5 6\n7 8\n", "3 values separated by spaces in line 3"),
@@ -90,3 +105,13 @@ def test_values_survive_blocks_that_differ_in_type(tmp_path, monkeypatch):
     np.testing.assert_array_equal(fields["time"], [1, 0.1, np.nan])
     assert source.left_out == ("the words in column kind",)
     assert len(list(source.chunks())) == 3 and np.isnan(positions(source)[1, 2])
+
+
+@pytest.mark.parametrize(("options", "height"), [((), 3.048), (("--units", "m"), 10)])
+def test_a_landscape_in_feet_is_measured_in_metres(ease, tmp_path, options, height):
+    rows = "".join(f"{x},{y},{10 * (x > 0)},{x > 0:d}\n" for x in (0, 90, 99) for y in (0, 50))
+    opened(tmp_path, "X (ft),Y (ft),Z (ft),object\n" + rows)
+    ease("edges", "a.txt", "-o", "a.ply", "--instance-field", "object", "--up", "z", *options)
+    frame = recorded_frame(open_cloud("a.ply"))
+    assert frame.matrix[2, 2] * 10 == pytest.approx(height)
+    assert np.ptp(read_cloud("a.txt", "z", *options[1:]).xyz[:, 2]) == pytest.approx(height)

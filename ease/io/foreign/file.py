@@ -31,11 +31,12 @@ class ForeignFile(CloudFile):
         *,
         faces: np.ndarray | None = None,
         crs: "CRS | None" = None,
+        units: str | None = None,
         left_out: Iterable[str] = (),
         usual_up: str | None = None,
     ) -> None:
         self.path, self.stamp, self.left_out, self.usual_up = path, BLANK, tuple(left_out), usual_up
-        self._faces, self._crs = faces, crs
+        self._faces, self._crs, self.stated_units = faces, crs, units
         self._spool, self._lock = SpooledTemporaryFile(_BYTES_IN_MEMORY), Lock()  # noqa: SIM115
         weakref.finalize(self, self._spool.close)
         self._chunks: list[tuple[int, int, np.dtype]] = []  # first byte, points, their layout

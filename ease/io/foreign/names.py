@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ease.core.errors import EaseError
+from ease.geometry.frame import UNITS
 from ease.io.foreign.file import AXES
 from ease.io.source import NORMAL_NAMES, RGB, free_name
 
@@ -16,6 +17,7 @@ _AXIS_NAMES = (
 )
 _OTHER_SPELLINGS = {"rf": "red", "gf": "green", "bf": "blue"}  # CloudCompare's floats
 UNIT = re.compile(r" ?[(\[][^)\],;\t]*[)\]]")  # as in "X (m)"
+_UNIT_NAMES = {name: name for name in UNITS} | {"feet": "ft", "usft": "us-ft", "ftus": "us-ft"}
 
 
 def named_columns(titles: Sequence[str]) -> list[str] | None:
@@ -31,6 +33,19 @@ def named_columns(titles: Sequence[str]) -> list[str] | None:
         wish = _OTHER_SPELLINGS.get(key) or title.strip() or _numbered(index)
         names.append(axes.get(index) or free_name(wish, [*AXES, *names]))
     return names
+
+
+def stated_units(header: str, separator: str) -> str | None:
+    """The unit of length in brackets after the axes' names, unless it is metres."""
+    title = rf'(?:^|["/#{separator}]) *([\w:]+) ?[(\[]([^)\]]*)'  # whole, unlike "error x (mm)"
+    units = dict(re.findall(title, header.casefold()))
+    found = {
+        axis: next((_UNIT_NAMES.get(units[name]) for name in spellings if name in units), None)
+        for axis, spellings in zip(AXES, _AXIS_NAMES, strict=True)
+    }
+    if (first := found["x"]) and (others := set(found.values()) - {first, None}):
+        raise EaseError(f"has axes in both {first} and {others.pop()}; convert them to one unit.")
+    return None if first == "m" else first
 
 
 def guessed_columns(values: np.ndarray, is_pts: bool = False) -> list[str]:

@@ -31,7 +31,8 @@ def read(path: Path) -> ForeignFile:
     try:
         with open_text(path) as stream:
             layout = find_layout(first_lines(stream))
-        return ForeignFile(path, _blocks(path, layout), left_out=layout.left_out)
+        blocks = _blocks(path, layout)
+        return ForeignFile(path, blocks, units=layout.units, left_out=layout.left_out)
     except UnicodeDecodeError:
         raise EaseError("is not UTF-8 text; save it as UTF-8.") from None
 

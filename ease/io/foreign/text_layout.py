@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TextIO
 
 from ease.core.errors import EaseError
-from ease.io.foreign.names import UNIT, named_columns
+from ease.io.foreign.names import UNIT, named_columns, stated_units
 
 SAMPLE_LINES = 200
 MAX_LINE_LENGTH = 1 << 16
@@ -29,6 +29,7 @@ class TextLayout:
     names: list[str] | None  # of every column, if there is a header
     left_out: list[str]  # the columns that hold words
     stated_count: int | None  # a number alone on a line, as in PTS
+    units: str | None  # of the axes, if the header gives any but metres
 
     def problem(self, line: str) -> str | None:
         """Why a line among the points is not one."""
@@ -107,7 +108,7 @@ def find_layout(lines: list[str]) -> TextLayout:
     numeric = sorted({*numeric, *(i for i, c in enumerate(columns) if _GROUPED.fullmatch(c[0]))})
     words = [index for index in range(width) if index not in numeric and index not in empty]
     filled = max(numeric + words) + 1
-    names = _header(above[: len(above) - len(counts)], separator, width, filled)
+    names, units = _header(above[: len(above) - len(counts)], separator, width, filled)
     if names:
         numeric = sorted({*numeric, *(i for i in empty if not names[i].startswith("column_"))})
         numeric = sorted({*numeric, *map(names.index, "xyz")})
@@ -121,11 +122,14 @@ def find_layout(lines: list[str]) -> TextLayout:
         names,
         [f"the words in column {names[i] if names else i + 1}" for i in words],
         counts[0] if counts else None,
+        units,
     )
 
 
-def _header(above: list[str], separator: str, width: int, filled: int) -> list[str] | None:
-    """Rows have `width` cells, and only empty ones after the first `filled`."""
+def _header(
+    above: list[str], separator: str, width: int, filled: int
+) -> tuple[list[str] | None, str | None]:
+    """Names and units. Rows have `width` cells, and only empty ones after the first `filled`."""
     for line in reversed(above):
         for mark in (separator, *SEPARATORS):
             text = UNIT.sub("", line) if mark == " " else line
@@ -137,9 +141,9 @@ def _header(above: list[str], separator: str, width: int, filled: int) -> list[s
                     f"has {len(titles)} names in its header, {line[:60]!r}, but {filled} values in "
                     "a row; give each column one name, and use commas only for one purpose."
                 )
-            return named_columns([*titles, *[""] * width][:width])
+            return named_columns([*titles, *[""] * width][:width]), stated_units(line, mark)
     last = above[-1].lstrip("#/ ") if above else ""
     titles = [title for title in split(last, separator) if title]
     if len(titles) == filled and (filled > 3 or separator != " "):  # three words may be a title
         raise EaseError(f"has a header without x, y and z, {last[:60]!r}; rename those columns.")
-    return None
+    return None, None

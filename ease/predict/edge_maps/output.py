@@ -47,7 +47,8 @@ def write_edge_field(
     field = np.zeros(source.count, np.float32)
     field[rows] = edge
     earlier = source.stamp  # what the options leave open stays as a prediction recorded it
-    stamp = restamp(earlier, up=earlier.up if up == "auto" else up, units=units or earlier.units)
+    units = units or earlier.units or source.stated_units
+    stamp = restamp(earlier, up=earlier.up if up == "auto" else up, units=units)
     write_copy(source, out, {"edge": field}, progress, stamp)
 
 

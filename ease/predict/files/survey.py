@@ -75,7 +75,9 @@ class FileSurvey:
     def place(self, up: str, units: str | None, progress: Progress) -> Placement:
         if len(self) == 1:
             return place_file(self._lone, up, units, progress)
-        return place(self.name, self.summary, up, units, self.open(self.first).stated_crs, progress)
+        first = self.open(self.first)
+        units = units or first.stated_units
+        return place(self.name, self.summary, up, units, first.stated_crs, progress)
 
     @cached_property
     def patchy_fields(self) -> tuple[str, ...]:
