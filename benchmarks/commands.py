@@ -15,7 +15,7 @@ from ease.simulate.indoor import simulate
 ROOM = Path(__file__).resolve().parents[1] / "examples" / "room.ply"
 EASE = (sys.executable, "-m", "ease_cli")
 IMPORT_TORCH = "import torch", (sys.executable, "-c", "import torch")
-IMPORT_NUMPY = "import numpy", (sys.executable, "-c", "import numpy")
+NO_FLOOR = "", ()
 # Run apart, because every command's peak memory would otherwise include this process's torch.
 WRITE_CHECKPOINT = """
 import torch
@@ -27,7 +27,7 @@ torch.save({"model": ease_state(6)}, "published.pth")
 def _beside(floor: tuple[str, tuple], lines: dict[str, str], turns: int = 2) -> Iterator[Row]:
     """The first turn may compile kernels, so the fastest counts."""
     floor_name, floor_words = floor
-    floor_seconds = min(run_process(*floor_words)[0] for _ in range(turns))
+    floor_seconds = min(run_process(*floor_words)[0] for _ in range(turns)) if floor_words else 0
     for label, line in lines.items():
         results = []
         for _ in range(turns):
@@ -62,7 +62,7 @@ def small() -> Iterator[Row]:
             f"ease export, room to .{to}": f"export out.ply -o x.{to}"
             for to in ("csv", "png", "html")
         }
-        yield from _beside(IMPORT_NUMPY, without)
+        yield from _beside(NO_FLOOR, without)
 
 
 def first() -> Iterator[Row]:

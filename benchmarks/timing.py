@@ -15,13 +15,15 @@ class Row(NamedTuple):
     work: str
     seconds: float
     gigabytes: float
-    other: str
-    other_seconds: float
+    other: str = ""  # a peer or a floor, if there is one
+    other_seconds: float = 0
 
     def __str__(self) -> str:
+        ours = f"{self.work} | {self.seconds:.3f} | {self.gigabytes:.1f}"
+        if not self.other:
+            return f"| {ours} | | | |"
         ratio = self.other_seconds / self.seconds
         verdict = f"{ratio:.1f}x faster" if ratio > 1 else f"{1 / ratio:.2f}x its time"
-        ours = f"{self.work} | {self.seconds:.3f} | {self.gigabytes:.1f}"
         return f"| {ours} | {self.other} | {self.other_seconds:.3f} | {verdict} |"
 
 
