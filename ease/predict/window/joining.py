@@ -13,7 +13,9 @@ from ease.geometry.graphs import graph_components
 from ease.geometry.voxels import group_sum
 from ease.model.outputs import VoxelGroups
 
-_VOXELS_SAY = 0.3  # their share in deciding a class; the queries have the rest
+# Their share in deciding a class; the queries have the rest. Only voxels learn from points that
+# have a class but no instance, such as a survey's vegetation.
+_VOXELS_SAY = 0.8
 _SURELY_OBJECT = 0.5
 _HIGHEST_SCORE = 0.999  # keeps the logarithm finite
 
