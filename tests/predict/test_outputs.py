@@ -137,6 +137,13 @@ def test_a_scan_is_replaced_only_as_its_own_output(ease, predict):
     assert Path("scan.laz").stat().st_mode & 0o777 == 0o600
 
 
+@pytest.mark.parametrize("more", ["-o scan.ply", "-o .", "-o scan.ply --overwrite"])
+def test_but_never_by_its_table(ease, predict, more):
+    np.savetxt("scan.csv", village(side=8)[0].xyz, delimiter=",")
+    words = "predict", "scan.csv", "--model", "model", "--table", *more.split()
+    assert "would replace the input" in refusal(ease, *words)
+
+
 @pytest.mark.parametrize("name", ["out.ply", "out.laz"])
 def test_corrections_are_kept(ease, predict, name):
     predict("scan.laz", "-o", name)

@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 
 from ease.core.errors import EaseError
-from ease.core.files import fingerprint, make_folder_for
+from ease.core.files import fingerprint, is_same_file, make_folder_for
 from ease.core.locks import sole_writer
 from ease.core.progress import Progress
 from ease.io.claims import claim_output, dropping_stale_table
@@ -16,7 +16,18 @@ from ease.predict.files.options import Options
 
 
 def pair_outputs(inputs: list[Path], out: Path, table: bool) -> dict[Path, Path]:
-    """Fails at once if one result would overwrite another."""
+    """Fails at once if one result would overwrite another, or a table its input."""
+    outputs = _named_outputs(inputs, out, table)
+    for file, cloud in outputs.items() if table else ():
+        if is_same_file(file, table_path(cloud)):
+            raise EaseError(
+                f"The table of {cloud} would replace the input {file}; "
+                "give -o another name or folder."
+            )
+    return outputs
+
+
+def _named_outputs(inputs: list[Path], out: Path, table: bool) -> dict[Path, Path]:
     files = [file for path in inputs for file in (clouds_in(path) if path.is_dir() else [path])]
     if inputs == files[:1] and out.suffix and not out.is_dir():
         check_suffix(out)
