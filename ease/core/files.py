@@ -5,6 +5,7 @@ import hashlib
 import os
 import secrets
 import shutil
+import stat
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -68,6 +69,11 @@ def remove_partial_files(folder: Path, prefix: str = PARTIAL_PREFIX) -> None:
 
 def is_same_file(first: Path, second: Path) -> bool:
     return first.exists() and second.exists() and first.samefile(second)
+
+
+def is_writable(path: Path) -> bool:
+    """By its mode, which also holds for root."""
+    return bool(path.stat().st_mode & stat.S_IWUSR)
 
 
 def write_bytes(path: Path, content: bytes) -> None:

@@ -3,12 +3,13 @@
 import shutil
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from ease.core.errors import EaseError
-from ease.core.files import LOCK_PREFIX, PARTIAL_PREFIX, is_same_file, partial_path
+from ease.core.files import LOCK_PREFIX, PARTIAL_PREFIX, is_same_file, is_writable, partial_path
 from ease.core.types import BACKGROUND
 from ease.export.meshes import ObjectFaces, object_faces
 from ease.export.segmented import Colouring, Part, Segmented
@@ -54,15 +55,19 @@ def write_selection(segmented: Segmented, out: Path, colouring: Colouring | None
 def write_object_clouds(segmented: Segmented, folder: Path, reuse_folder: bool = False) -> None:
     """One cloud for each object, in the source's format and with all its attributes.
 
-    With `reuse_folder`, they replace the objects of an earlier export and files of the same name.
+    They replace an earlier export of the same objects. With `reuse_folder`, they replace any
+    earlier export's objects, and files of the same name.
     """
     present = list(folder.iterdir()) if folder.is_dir() else []
     present = [path for path in present if not path.name.startswith((PARTIAL_PREFIX, LOCK_PREFIX))]
-    if (present and not reuse_folder) or (folder.exists() and not folder.is_dir()):
+    source = segmented.sources.first.path
+    earlier = partial(is_object_cloud, source)
+    stale = {path for path in present if not is_same_file(path, source) and is_ours(path, earlier)}
+    names = {_file_name(segmented, row) for row in range(len(segmented.table))}
+    is_repeat = all(path in stale and path.name in names and is_writable(path) for path in present)
+    if not (is_repeat or reuse_folder) or (folder.exists() and not folder.is_dir()):
         advice = ", or add --overwrite" if present else ""
         raise EaseError(f"{folder} is in the way; name a new or empty folder{advice}.")
-    present = [path for path in present if not is_same_file(path, segmented.sources.first.path)]
-    stale = {path for path in present if is_ours(path, is_object_cloud)}
     staging = partial_path(folder)
     try:
         staging.mkdir(parents=True)
@@ -77,14 +82,17 @@ def write_object_clouds(segmented: Segmented, folder: Path, reuse_folder: bool =
         shutil.rmtree(staging, ignore_errors=True)
 
 
+def _file_name(segmented: Segmented, row: int) -> str:
+    return segmented.object_name(row) + segmented.sources.first.path.suffix.lower()
+
+
 def _write_objects(segmented: Segmented, folder: Path) -> None:
     suffix = segmented.sources.first.path.suffix.lower()
     faces = object_faces(segmented) if suffix == ".ply" else None
     batch = np.cumsum(segmented.table.points) // _POINTS_IN_MEMORY
     for number in np.unique(batch):
         for row, parts in _gather(segmented, batch == number).items():
-            path = folder / f"{segmented.object_name(row)}{suffix}"
-            _write_parts(segmented, parts, path, faces, row)
+            _write_parts(segmented, parts, folder / _file_name(segmented, row), faces, row)
 
 
 def _write_parts(

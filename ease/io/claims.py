@@ -3,13 +3,22 @@
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 from ease.core.errors import EaseError
-from ease.core.files import is_same_file
+from ease.core.files import is_same_file, is_writable
 from ease.core.locks import sole_writer
 from ease.core.progress import Progress
-from ease.io.marks import Recogniser, has_table_columns, is_ours, is_segmented
+from ease.io.marks import (
+    Recogniser,
+    has_table_columns,
+    is_copy_of_corrected,
+    is_ours,
+    is_segmented,
+    predates_checksums,
+)
+from ease.io.seal import remove_sealed
 from ease.io.table import table_path
 from ease.io.writing import SUFFIXES
 
@@ -31,12 +40,19 @@ def claim_output(
 def _check_replaceable(out: Path, source: Path | None, recogniser: Recogniser | None) -> None:
     status = out.stat()
     empty = stat.S_ISREG(status.st_mode) and not status.st_size
-    if not (empty or (source and is_same_file(out, source)) or is_ours(out, recogniser)):
-        problem = "is yours, or may hold changes of yours"
-    elif not status.st_mode & stat.S_IWUSR:
+    if (
+        empty
+        or (source and is_same_file(out, source))
+        or is_ours(out, recogniser)
+        or (source and is_ours(out, partial(is_copy_of_corrected, source)))
+    ):
+        if is_writable(out):
+            return
         problem = "is read-only"
+    elif is_ours(out, predates_checksums):
+        problem = "is from ease 0.1.0, and so cannot show that you have not edited it"
     else:
-        return
+        problem = "is yours, or may hold changes of yours"
     raise EaseError(f"{out} {problem}; choose another name, or add --overwrite to replace it.")
 
 
@@ -52,7 +68,7 @@ def dropping_stale_table(
     elif is_ours(table):
         with claim_output(table, overwrite):
             yield
-            table.unlink(missing_ok=True)
+            remove_sealed(table)
         progress.note(f"Removed {table}, which described an earlier {out.name}.")
     else:  # even with --overwrite, since the command did not name it
         yield

@@ -52,10 +52,13 @@ def is_unedited(source: CloudFile, *fields: str) -> bool:
 
 
 def is_as_written(source: CloudFile) -> bool:
-    """Whether no field was added or changed, and none of ours carries on an earlier edit."""
-    if source.stamp.points is None or EDITED in source.stamp.checksums:
-        return False
-    return stored_checksum(source) == source.stamp.points
+    """Whether no field was added or changed."""
+    return source.stamp.points is not None and stored_checksum(source) == source.stamp.points
+
+
+def carries_edits(source: CloudFile) -> bool:
+    """Whether it was made from a file in which the user had changed our fields."""
+    return EDITED in source.stamp.checksums
 
 
 def stored_checksum(source: CloudFile) -> str:

@@ -2,16 +2,19 @@
 
 import re
 from collections.abc import Callable
+from functools import lru_cache
 from pathlib import Path
 from zipfile import BadZipFile, ZipFile
 
 from safetensors import SafetensorError, safe_open
 
 from ease.core.errors import EaseError
+from ease.core.files import fingerprint
 from ease.io.columns import COLUMNS
-from ease.io.edits import is_as_written
+from ease.io.edits import carries_edits, is_as_written, is_unedited
 from ease.io.reading import open_cloud
 from ease.io.seal import is_sealed
+from ease.io.source import CloudFile
 from ease.io.writing import SUFFIXES
 
 GENERATOR = "ease"
@@ -19,6 +22,12 @@ ZIP_COMMENT = b"ease"
 
 _HEAD_BYTES = 8192
 _FIRST_COLUMNS = COLUMNS[: COLUMNS.index("box_yaw") + 1]  # every version's table starts with these
+_PAGE_MARKS = (
+    rb'<meta name="generator" content="ease"\s*/?>',
+    # How the pages of 0.1.0, which name no generator, begin.
+    rb"""\n {6}content="default-src 'none'; [^\n]* img-src data:">\n"""
+    rb'<link rel="icon" href="data:,">',
+)
 _UNREADABLE = (EaseError, OSError, BadZipFile, SafetensorError, ValueError)
 
 Recogniser = Callable[[Path], bool]
@@ -43,24 +52,54 @@ def is_segmented(path: Path) -> bool:
 
 def has_table_columns(path: Path) -> bool:
     """True of our CSV even if its cells were edited."""
-    header = _head(path).partition(b"\n")[0].rstrip()
-    return header in (",".join(columns).encode() for columns in (COLUMNS, _FIRST_COLUMNS))
+    return _columns(path) in (COLUMNS, _FIRST_COLUMNS)
 
 
-def is_object_cloud(path: Path) -> bool:
-    return open_cloud(path).stamp.subset and _is_cloud(path)
+def predates_checksums(path: Path) -> bool:
+    if path.suffix.lower() in SUFFIXES:
+        return open_cloud(path).stamp.version == 1
+    return _columns(path) == _FIRST_COLUMNS
+
+
+def is_object_cloud(source: Path, path: Path) -> bool:
+    """Of an earlier export, which one from `source` may replace."""
+    if path.suffix.lower() not in SUFFIXES or not open_cloud(path).stamp.subset:
+        return False
+    return _is_cloud(path) or is_copy_of_corrected(source, path)
+
+
+def is_copy_of_corrected(source: Path, path: Path) -> bool:
+    """Its corrections are not the only ones, since `source` is the same scan and has its own."""
+    if path.suffix.lower() not in SUFFIXES or not carries_edits(copy := open_cloud(path)):
+        return False
+    anchor = copy.stamp.anchor
+    corrected = _corrected_anchor(source, fingerprint(0, [source]))
+    return anchor is not None and anchor == corrected and _is_untouched_copy(copy)
+
+
+@lru_cache(1)  # a folder of objects asks once for each
+def _corrected_anchor(path: Path, _state: str) -> tuple[float, ...] | None:
+    cloud = open_cloud(path)
+    return None if is_unedited(cloud) else cloud.stamp.anchor
 
 
 def _is_cloud(path: Path) -> bool:
-    """Not a scan that was given our fields in place, and not an output that has changed."""
     cloud = open_cloud(path)
-    is_copy = bool(cloud.own_columns) and not cloud.stamp.in_place
-    return is_copy and is_as_written(cloud)
+    return not carries_edits(cloud) and _is_untouched_copy(cloud)
+
+
+def _is_untouched_copy(cloud: CloudFile) -> bool:
+    """Not a scan that was given our fields in place, and not an output that has changed."""
+    return bool(cloud.own_columns) and not cloud.stamp.in_place and is_as_written(cloud)
 
 
 def _head(path: Path) -> bytes:
     with path.open("rb") as stream:
         return stream.read(_HEAD_BYTES)
+
+
+def _columns(path: Path) -> tuple[str, ...]:
+    return tuple(_head(path).partition(b"\n")[0].rstrip().decode().split(","))
 
 
 def _metadata(path: Path) -> dict[str, str]:
@@ -69,7 +108,7 @@ def _metadata(path: Path) -> dict[str, str]:
 
 
 def _is_page(path: Path) -> bool:
-    return re.search(rb'<meta name="generator" content="ease"\s*/?>', _head(path)) is not None
+    return any(re.search(mark, _head(path)) for mark in _PAGE_MARKS)
 
 
 def _is_submission(path: Path) -> bool:

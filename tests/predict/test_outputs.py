@@ -227,6 +227,31 @@ def test_so_is_an_edited_cell(ease, predict, suffix):
     ease(*words, "--overwrite")
 
 
+def test_a_file_system_with_whole_seconds_tells_edits_too(ease, predict, monkeypatch):
+    utime = os.utime
+    monkeypatch.setattr(os, "utime", lambda path, ns: utime(path, [t // 10**9 for t in ns]))
+    for _ in range(2):
+        predict("scan.laz", "-o", "out.ply", "--table")
+        ease("export", "seg.laz", "-o", "out.gpkg")
+    edit_a_cell(Path("out.gpkg"))
+    assert "--overwrite" in refusal(ease, "export", "seg.laz", "-o", "out.gpkg")
+    assert "Removed out.csv" in predict("scan.laz", "-o", "out.ply").stderr
+    assert len(list(Path().glob(".*"))) == 1
+
+
+@pytest.mark.parametrize("out", ["painted.laz", "objects"])
+def test_a_corrected_file_is_exported_again(ease, predict, out):
+    shutil.copy("seg.laz", "uncorrected.laz")
+    data = laspy.read("seg.laz")
+    data["instance"][data["instance"] == 1] = 0
+    data.write("seg.laz")
+    for _ in range(2):
+        ease("export", "seg.laz", "-o", out)
+    assert "--overwrite" in refusal(ease, "export", "uncorrected.laz", "-o", out)
+    repaint_a_point(out if Path(out).is_file() else str(min(Path(out).iterdir())))
+    assert "--overwrite" in refusal(ease, "export", "seg.laz", "-o", out)
+
+
 def test_an_edited_table_outlasts_its_cloud(ease, predict):
     predict("scan.laz", "-o", "out.ply", "--table")
     edit_a_cell(table := Path("out.csv"))
@@ -298,6 +323,7 @@ def test_a_folder_of_objects_is_whole_or_as_it_was(ease, predict):
     with disk_with_room(500):
         refusal(ease, *words)
     ease(*words)
+    assert "--overwrite" in refusal(ease, *words, "--instance", 0)
     shutil.copy("seg.laz", "objects/tile_1.laz")
     with disk_with_room(500):
         refusal(ease, *words, "--overwrite")

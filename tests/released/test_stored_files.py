@@ -21,6 +21,16 @@ from ease.model.file import load_model
 
 RUN = Path("runs/plots")
 CLASSES = ("building", "tree", "shrub", "vehicle", "pole", "fence")
+PAGE_START = b"""<!DOCTYPE html>
+<html lang="en">
+<head>
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy"
+      content="default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; \
+img-src data:">
+<link rel="icon" href="data:,">
+<title>tile.laz</title>"""
 
 
 @pytest.fixture(autouse=True)
@@ -96,8 +106,14 @@ def test_a_segmented_file_exports_its_stored_table(ease, segmented):
 
 @pytest.mark.parametrize("out", ["room.ply", "tile.csv", "tile.json"])
 def test_outputs_without_checksums_may_hold_edits(ease, out):
-    assert "--overwrite" in ease("export", "tile.laz", "-o", out, ok=False).stderr
+    said = ease("export", "tile.laz", "-o", out, ok=False).stderr
+    assert "--overwrite" in said and ("0.1.0" in said or out == "tile.json")
     ease("export", "tile.laz", "-o", out, "--overwrite")
+
+
+def test_but_a_page_is_replaced(ease):
+    Path("tile.html").write_bytes(PAGE_START)
+    ease("export", "tile.laz", "-o", "tile.html")
 
 
 def test_so_their_labels_outlast_a_prediction_in_place(ease):

@@ -12,7 +12,7 @@ from ease.core.types import BACKGROUND, Segmentation
 from ease.io import Chunk, CloudFile, copy_writer
 from ease.io.reading import positions_in_frame
 from ease.io.result import segmented_stamp
-from ease.io.seal import sealed_path
+from ease.io.seal import remove_sealed, sealed_path
 from ease.io.table import SEGMENT_FIELDS, InstanceTable, TableBuilder, table_path
 from ease.predict.files.classify import asprs_codes
 from ease.predict.files.options import Options
@@ -63,7 +63,7 @@ class SurveyWriter:
                 partial = after_cloud.enter_context(sealed_path(table_path(out)))
                 partial.write_bytes(self.table.finish(self.class_names).only(ids).to_csv())
         if self.table and not alone:
-            table_path(out).unlink(missing_ok=True)  # it describes the cloud that was replaced
+            remove_sealed(table_path(out))  # it describes the cloud that was replaced
             self.ids[out] = ids
         return dict(Counter(self.class_names[index] for index in objects.values()).most_common())
 
