@@ -15,6 +15,7 @@ from ease.geometry.frame import Frame
 from ease.io import Chunk, CloudFile, clouds_in, open_cloud, recorded_frame
 from ease.io.columns import column_units
 from ease.io.reading import system_key
+from ease.io.repeats import Box
 from ease.io.table import InstanceTable, TableBuilder
 
 if TYPE_CHECKING:
@@ -54,6 +55,7 @@ class Sources:
     fields: set[str]  # of ours, that every file has
     crs: "CRS | None"
     class_names: list[str] = field(default_factory=list)
+    boxes: dict[Path, Box] = field(default_factory=dict)  # of the files that record one
     surveys: list[Survey] = field(default_factory=list)  # filled in by `measure`
 
     @property
@@ -90,7 +92,8 @@ class Sources:
                         f"{self.first.path} and {source.path} differ in their units; "
                         "export them separately."
                     )
-                builder = TableBuilder(survey.frame, inventory)
+                boxes = {path: self.boxes[path] for path in paths if path in self.boxes}
+                builder = TableBuilder(survey.frame, inventory, boxes)
                 for path in paths if "instance" in self.fields else ():
                     for chunk in (source if path == paths[0] else open_cloud(path)).chunks():
                         instance, scores = instance_ids(chunk), chunk.field("score")
@@ -143,6 +146,8 @@ def open_sources(paths: Sequence[Path]) -> Sources:
             )
         sources.fields &= own
         sources.count += source.count
+        if source.stamp.box:
+            sources.boxes[source.path] = source.stamp.box
         groups.setdefault((source.stamp.survey or number, source.class_names), []).append(
             source.path
         )

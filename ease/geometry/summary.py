@@ -42,6 +42,12 @@ class CloudSummary:
     def size(self) -> np.ndarray:
         return self.high - self.low
 
+    @property
+    def box(self) -> tuple[float, ...] | None:
+        """The lowest corner of all the points, and then the highest."""
+        ends = self.extremes
+        return (*ends.min(axis=0).tolist(), *ends.max(axis=0).tolist()) if len(ends) else None
+
     @cached_property
     def bulk(self) -> np.ndarray:
         """The sampled points, without those far from the rest."""

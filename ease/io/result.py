@@ -95,4 +95,5 @@ def segmented_stamp(
         units=frame.units,
         anchor=tuple(frame.anchor.tolist()),
         survey=survey,
+        box=source.statistics.summary.box if survey else None,
     )

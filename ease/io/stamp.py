@@ -23,6 +23,7 @@ class Stamp(msgspec.Struct, frozen=True, omit_defaults=True):
     subset: bool = False  # it holds some of its source's points, such as one object's
     crs: str | None = None  # WKT; only in PLY, which has no place of its own for it
     survey: str | None = None  # equal in the files that were segmented together, which share ids
+    box: tuple[float, float, float, float, float, float] | None = None  # of a survey's file
 
     def encode(self) -> bytes:
         """One line of ASCII JSON, since other readers refuse anything else in a header."""

@@ -1,7 +1,7 @@
 """One row for each object: its class, score, size, place and height."""
 
 import csv
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from io import StringIO
 from pathlib import Path
@@ -14,6 +14,7 @@ from ease.geometry.frame import Frame
 from ease.geometry.plan_grid import rows_of_least
 from ease.geometry.runs import run_starts
 from ease.io.columns import COLUMNS
+from ease.io.repeats import Box, Repeats
 from ease.io.seal import write_sealed
 from ease.io.source import Chunk
 
@@ -126,10 +127,14 @@ class TableBuilder:
     """Summarises chunks of labelled points, from any number of files that share ids and a frame.
 
     Without `inventory` it is quicker, but the table has only boxes and cannot give its rows.
+    Given the files' `boxes`, a point that several of them hold counts once.
     """
 
-    def __init__(self, frame: Frame, inventory: bool = True) -> None:
+    def __init__(
+        self, frame: Frame, inventory: bool = True, boxes: Mapping[Path, Box] | None = None
+    ) -> None:
         self.frame = frame
+        self.repeats = Repeats(boxes or {}, frame)
         self.inventory = _start_inventory(frame) if inventory else None
         self.summaries = [np.empty(0, _SUMMARY)]
         self.compact_above = 100_000
@@ -138,7 +143,11 @@ class TableBuilder:
         self, chunk: Chunk, instance: np.ndarray, classes: np.ndarray, scores: np.ndarray
     ) -> np.ndarray:
         """As `add`, heeding what the file marks as ground, noise or withheld."""
-        return self.add(chunk.measured_xyz, instance, classes, scores, chunk.is_ground)
+        xyz = chunk.measured_xyz
+        if len(repeated := self.repeats.rows_in(chunk, instance)):
+            xyz = xyz.copy(order="F")
+            xyz[repeated] = np.nan
+        return self.add(xyz, instance, classes, scores, chunk.is_ground)
 
     def add(
         self,

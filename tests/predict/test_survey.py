@@ -93,8 +93,15 @@ def test_tiles_give_what_the_merged_file_gives(ease, models, windows, model, mon
 def test_buffers_and_a_sliver_inside_one(ease, models, windows, crs):
     cloud, truth = village()
     rows = cut(cloud, (0, 30, 60, 99), buffer=6, crs=crs)
-    ease("predict", "tiles", "-o", "out", "--model", models["tiled"])
+    ease("predict", "tiles", "-o", "out", "--table", "--model", models["tiled"])
     assert len(surveys()) == 1 and is_whole(rows, truth)
+    found = np.empty_like(truth)
+    for name, own in rows.items():
+        found[own] = instances(f"out/{name}")
+    ease("export", "out", "-o", "all.csv")
+    for table in "all.csv", *Path("out").glob("*.csv"):
+        for row in read_table(table):
+            assert int(row["points"]) == np.count_nonzero(found == int(row["instance"]))
 
 
 def test_a_gap_a_bad_tile_an_empty_one_and_an_output_of_the_users(ease, models, windows):

@@ -1,7 +1,7 @@
 """Writing a survey's result into a copy of each file, and each file's table."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -11,6 +11,7 @@ from ease.core.progress import Progress
 from ease.core.types import BACKGROUND, Segmentation
 from ease.io import Chunk, CloudFile, copy_writer
 from ease.io.reading import positions_in_frame
+from ease.io.repeats import Box
 from ease.io.result import segmented_stamp
 from ease.io.seal import remove_sealed, sealed_path
 from ease.io.table import SEGMENT_FIELDS, InstanceTable, TableBuilder, table_path
@@ -29,12 +30,13 @@ class SurveyWriter:
         label: Label,
         class_names: tuple[str, ...],
         key: str | None,
+        boxes: Mapping[Path, Box],
         options: Options,
         progress: Progress,
     ) -> None:
         self.plan, self.label, self.class_names, self.key = plan, label, class_names, key
         self.options, self.progress = options, progress
-        self.table = TableBuilder(plan.frame) if options.table else None
+        self.table = TableBuilder(plan.frame, boxes=boxes) if options.table else None
         self.ids: dict[Path, np.ndarray] = {}  # of the objects in each output
 
     def write(self, source: CloudFile, start: int, out: Path, alone: bool) -> dict[str, int]:

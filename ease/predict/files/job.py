@@ -138,7 +138,9 @@ class SurveyJob:
     def _write(self, label: Label, result: tuple[np.ndarray, ...]) -> Iterator[Outcome]:
         survey, options = self.survey, self.options
         key = self.key and resume.survey_key(self.key, *result)
-        writer = SurveyWriter(self.plan, label, self.model.class_names, key, options, self.progress)
+        writer = SurveyWriter(
+            self.plan, label, self.model.class_names, key, survey.boxes, options, self.progress
+        )
         end = 0
         for path, out in survey.outputs.items():
             start, end = end, end + survey.count_of(path)

@@ -15,6 +15,7 @@ from ease.geometry.summary import CloudSummary
 from ease.io import CloudFile, open_cloud
 from ease.io.placement import Placement, place
 from ease.io.reading import chunk_in_frame, cloud_in_frame, place_file
+from ease.io.repeats import Box
 from ease.predict.files.previews import FilePreview, joined_summary
 from ease.predict.tiling.in_memory import PIECE_POINTS
 from ease.predict.tiling.window_model import WindowModel
@@ -71,6 +72,10 @@ class FileSurvey:
         if len(self) == 1:
             return self._lone.statistics.summary
         return joined_summary([preview.summary for preview in self.previews.values()])
+
+    @property
+    def boxes(self) -> dict[Path, Box]:
+        return {path: box for path, each in self.previews.items() if (box := each.summary.box)}
 
     def place(self, up: str, units: str | None, progress: Progress) -> Placement:
         if len(self) == 1:
