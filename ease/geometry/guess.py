@@ -106,7 +106,7 @@ def guess_setting(summary: CloudSummary) -> tuple[str | None, str]:
     else:
         outdoors = False
     if max(width, depth) <= ROOM_SPAN and height <= ROOM_HEIGHT and not outdoors:
-        return "indoor", f"{size}, the size of a room"
+        return "indoor", f"{size}, no more than a room"
     _, density, _ = _columns(summary)
     if density < AIRBORNE_DENSITY:
         return "aerial", f"{size} with {density:.3g} points per square metre"

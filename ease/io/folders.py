@@ -45,10 +45,10 @@ def _holds_points(path: Path) -> bool:
     """Lenient, so that a cloud with a fault is reported and not passed over."""
     from ease.io.marks import has_table_columns, is_ours
 
-    if path.name == "classes.txt" or is_ours(path, has_table_columns) or is_ours(path):
-        return False
     if path.suffix.lower() not in _GENERAL_SUFFIXES:
-        return True
+        return not is_ours(path)
+    if path.name == "classes.txt" or is_ours(path, has_table_columns):
+        return False
     try:
         if path.suffix.lower() == ".npy":
             return npy.holds_points(array := npy.map_array(path)) and len(array) > _MATRIX_ROWS

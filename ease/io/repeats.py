@@ -11,6 +11,7 @@ from ease.io.source import Chunk
 
 _STEPS_IN_A_METRE = 1 << 14  # a power of two, so that no decimal coordinate lies between two steps
 _MIXERS = np.random.default_rng(0).integers(1 << 62, size=4) * 2 + 1
+_SLACK = 1e-8  # in a file's units: LAS files with other offsets differ in the last binary digit
 _NO_KEYS = np.empty(0, np.int64)
 
 Box = tuple[float, ...]  # the lowest corner and then the highest, in a file's own coordinates
@@ -23,7 +24,8 @@ class Repeats:
     def __init__(self, boxes: Mapping[Path, Box], frame: Frame) -> None:
         self.frame = frame
         self.number_of = {path: number for number, path in enumerate(boxes)}
-        self.low, self.high = np.reshape(list(boxes.values()), (-1, 2, 3)).transpose(1, 0, 2)
+        low, high = np.reshape(list(boxes.values()), (-1, 2, 3)).transpose(1, 0, 2)
+        self.low, self.high = low - _SLACK, high + _SLACK
         self.to_come = np.ones(len(boxes), bool)
         self.waiting: dict[int, list[np.ndarray]] = defaultdict(list)  # keys, for a file to come
         self.earlier = _NO_KEYS  # of earlier files' points in the present file's box

@@ -58,7 +58,9 @@ def test_one_cloud_per_object(ease, village_laz, monkeypatch, tmp_path, points_i
 def test_a_folder_in_use_is_left_alone(ease, village_ply):
     Path("objects").mkdir()
     ease("export", village_ply, "-o", "objects")
+    Path("objects/notes.txt").write_text("mine")
     assert "empty folder" in ease("export", village_ply, "-o", "objects", ok=False).stderr
+    Path("objects/notes.txt").unlink()
     sizes = [PlyData.read(path)["vertex"].count for path in Path("objects").iterdir()]
     assert sorted(sizes) == sorted(len(truth.xyz) for truth in OBJECTS.values())
 

@@ -228,8 +228,10 @@ def test_so_is_an_edited_cell(ease, predict, suffix):
 
 
 def test_a_file_system_with_whole_seconds_tells_edits_too(ease, predict, monkeypatch):
-    utime = os.utime
-    monkeypatch.setattr(os, "utime", lambda path, ns: utime(path, [t // 10**9 for t in ns]))
+    def in_seconds(path, times=None, ns=None, utime=os.utime):
+        utime(path, times if ns is None else (0, ns[1] // 10**9))
+
+    monkeypatch.setattr(os, "utime", in_seconds)
     for _ in range(2):
         predict("scan.laz", "-o", "out.ply", "--table")
         ease("export", "seg.laz", "-o", "out.gpkg")

@@ -92,6 +92,7 @@ def test_tiles_give_what_the_merged_file_gives(ease, models, windows, model, mon
 @pytest.mark.parametrize("crs", ["EPSG:32632", None])
 def test_buffers_and_a_sliver_inside_one(ease, models, windows, crs):
     cloud, truth = village()
+    cloud = replace(cloud, xyz=cloud.xyz.round(3))  # so that every file stores the same
     rows = cut(cloud, (0, 30, 60, 99), buffer=6, crs=crs)
     ease("predict", "tiles", "-o", "out", "--table", "--model", models["tiled"])
     assert len(surveys()) == 1 and is_whole(rows, truth)
