@@ -42,7 +42,10 @@ def _as_rgb(colours: np.ndarray) -> np.ndarray:
 
 
 def _rows(name: str, values: Any, count: int | None, widths: tuple[int, ...] = (3,)) -> np.ndarray:
-    array = np.asarray(values)
+    try:
+        array = np.asarray(values)
+    except ValueError:
+        raise EaseError(f"{name} has rows of different lengths; give it one shape.") from None
     fits = array.ndim == 2 and array.shape[1] in widths and count in (None, len(array))
     if not fits or array.dtype.kind not in "fiu":
         wanted = f"[{'n' if count is None else count}, {' or '.join(map(str, widths))}]"
@@ -68,11 +71,14 @@ class PointCloud:
 
     # Whether units and up axis are settled. `replace` resets it, since it may change them.
     is_upright: bool = field(default=False, init=False, repr=False, compare=False)
+    # [3, 3]: the rotation that made it so, if the up axis was only guessed
+    guessed_turn: np.ndarray | None = field(default=None, init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         """Takes arrays as other libraries give them."""
         store = partial(object.__setattr__, self)
-        store("xyz", _rows("xyz", self.xyz, None))
+        xyz = _rows("xyz", self.xyz, None)
+        store("xyz", xyz if xyz.dtype in (np.float32, np.float64) else xyz.astype(np.float64))
         if self.rgb is not None:
             store("rgb", _as_rgb(_rows("rgb", self.rgb, len(self), (3, 4))))
         if self.normals is not None:
@@ -83,10 +89,11 @@ class PointCloud:
                 raise EaseError(f"faces must hold row numbers of xyz, from 0 to {len(self) - 1}.")
             store("faces", faces.astype(np.int32, copy=False))
 
-    def marked_upright(self) -> Self:
+    def marked_upright(self, guessed_turn: np.ndarray | None = None) -> Self:
         """The same points, known to be in metres with Z up."""
         marked = replace(self)
         object.__setattr__(marked, "is_upright", True)
+        object.__setattr__(marked, "guessed_turn", guessed_turn)
         return marked
 
     def __len__(self) -> int:
@@ -104,7 +111,7 @@ class PointCloud:
             ground=_take(self.ground, rows),
             depth=_take(self.depth, rows),
         )
-        return taken.marked_upright() if self.is_upright else taken
+        return taken.marked_upright(self.guessed_turn) if self.is_upright else taken
 
     def transformed(self, matrix: np.ndarray) -> Self:
         """Points and normals, as row vectors, times `matrix`."""

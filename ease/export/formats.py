@@ -26,8 +26,8 @@ _EXTENSIONS = (*_OF_MANY_FILES, *SUFFIXES, _MESH)
 
 
 def export(
-    path: Path | Sequence[Path],
-    out: Path,
+    path: str | Path | Sequence[str | Path],
+    out: str | Path,
     *,
     classes: Sequence[str] = (),
     min_score: float = 0,
@@ -43,6 +43,7 @@ def export(
 
     `path` is a segmented file, a folder of them, or a list of either.
     """
+    out = Path(out)
     kind = _FOLDER if out.is_dir() else out.suffix.lower()
     if kind not in (*_EXTENSIONS, _FOLDER):
         raise EaseError(f"Cannot write {kind}; use {', '.join(_EXTENSIONS)} or a folder's name.")
@@ -54,7 +55,7 @@ def export(
     ):
         if value is not None and kind not in kinds:
             raise EaseError(f"{option} applies only to {', '.join(kinds)}; leave it out.")
-    paths = list_clouds([path] if isinstance(path, Path) else path)
+    paths = list_clouds([*map(Path, [path] if isinstance(path, str | Path) else path)])
     if len(paths) > 1 and kind not in _OF_MANY_FILES:
         raise EaseError(
             f"Several files make one {', '.join(_OF_MANY_FILES)}; for {out}, name a single file."

@@ -1,12 +1,15 @@
 """The way between a file's own coordinates and metres with Z up."""
 
 import math
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 
 from ease.core.errors import EaseError
+
+Up = str | Sequence[float] | np.ndarray  # as `--up` takes it, or three numbers
 
 UNITS = {"m": 1.0, "cm": 0.01, "mm": 0.001, "ft": 0.3048, "us-ft": 1200 / 3937}
 
@@ -27,6 +30,10 @@ def turn_to(up: np.ndarray) -> np.ndarray:
 
 
 TURNS = {name: turn_to(axis) for name, axis in AXES.items()}
+
+
+def up_text(up: Up) -> str:
+    return up if isinstance(up, str) else ",".join(map(str, up))
 
 
 def parse_up(up: str) -> np.ndarray:

@@ -8,7 +8,7 @@ import numpy as np
 
 from ease.core.types import PointCloud
 from ease.geometry.summary import summarise_cloud
-from ease.io.placement import Placement, place, with_faces
+from ease.io.placement import Placement, place, up_for_model, with_faces
 from ease.io.reading import cloud_in_frame, open_cloud, place_file
 
 
@@ -21,6 +21,23 @@ class PlacedCloud:
 
 
 def place_cloud(
+    given: PointCloud | np.ndarray | str | PathLike[str], up: str, units: str | None, upright: bool
+) -> PlacedCloud:
+    """For a model that is not `upright`, the cloud lies as it did in its file."""
+    if isinstance(given, PointCloud) and up == "auto" and not upright:
+        placed = _placed(given, "z", units)
+        return placed if given.guessed_turn is None else _turned_back(placed, given.guessed_turn)
+    return _placed(given, up_for_model(up, upright), units)
+
+
+def _turned_back(placed: PlacedCloud, turn: np.ndarray) -> PlacedCloud:
+    """Only for the model. The frame stays, so that results are measured in the given cloud."""
+    lying = _placed(placed.cloud.transformed(turn).marked_upright(), "z", None)
+    placement = replace(placed.placement, summary=lying.placement.summary)
+    return replace(placed, placement=placement, cloud=lying.cloud)
+
+
+def _placed(
     given: PointCloud | np.ndarray | str | PathLike[str], up: str, units: str | None
 ) -> PlacedCloud:
     if isinstance(given, str | PathLike):

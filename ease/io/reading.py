@@ -11,7 +11,7 @@ import numpy as np
 from ease.core.errors import EaseError
 from ease.core.progress import SILENT, Progress
 from ease.core.types import PointCloud
-from ease.geometry.frame import Frame
+from ease.geometry.frame import Frame, Up, parse_up, turn_to, up_text
 from ease.geometry.summary import SAMPLE_POINTS, summarise_cloud
 from ease.io.foreign.formats import open_foreign
 from ease.io.placement import Placement, UnknownUnitsError, UnknownUpError, place, with_faces
@@ -139,8 +139,10 @@ def cloud_in_frame(source: CloudFile, frame: Frame, with_normals: bool = True) -
 
 
 def read_cloud(
-    path: str | Path | CloudFile, up: str = "auto", units: str | None = None
+    path: str | Path | CloudFile, up: Up = "auto", units: str | None = None
 ) -> PointCloud:
     """Every point of a file, in order, as metres with Z up. NaN rows stay NaN."""
     source = path if isinstance(path, CloudFile) else open_cloud(path)
-    return cloud_in_frame(source, find_frame(source, up, units)).marked_upright()
+    frame = find_frame(source, up := up_text(up), units)
+    guessed_turn = turn_to(parse_up(frame.up)) if up == "auto" and frame.up != "z" else None
+    return cloud_in_frame(source, frame).marked_upright(guessed_turn)

@@ -114,8 +114,8 @@ class InstanceTable:
         writer.writerows(row | {"class": _as_text(str(row["class"]))} for row in self.rows())
         return text.getvalue().encode()
 
-    def write_csv(self, path: Path) -> None:
-        write_sealed(path, self.to_csv())
+    def write_csv(self, path: str | Path) -> None:
+        write_sealed(Path(path), self.to_csv())
 
 
 def _as_text(cell: str) -> str:

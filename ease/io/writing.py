@@ -104,24 +104,24 @@ def copy_writer(
 
 def write_copy(
     source: CloudFile,
-    out: Path,
+    out: str | Path,
     fields: Mapping[str, np.ndarray],
     progress: Progress = SILENT,
     stamp: Stamp | None = None,
 ) -> None:
     """The user's file with more fields, each holding a value for every point."""
     types = {name: values.dtype for name, values in fields.items()}
-    with copy_writer(source, out, types, stamp=stamp, progress=progress) as writer:
+    with copy_writer(source, Path(out), types, stamp=stamp, progress=progress) as writer:
         for chunk in source.chunks():
             rows = slice(chunk.start, chunk.start + len(chunk))
             writer.write(chunk, {name: values[rows] for name, values in fields.items()})
 
 
 def write_cloud(
-    path: Path, cloud: PointCloud, fields: Mapping[str, np.ndarray] | None = None
+    path: str | Path, cloud: PointCloud, fields: Mapping[str, np.ndarray] | None = None
 ) -> None:
     """A new file, with `fields` under exactly these names."""
-    check_suffix(path)
+    check_suffix(path := Path(path))
     xyz = cloud.xyz + cloud.origin if cloud.origin.any() else cloud.xyz
     columns: dict[str, np.ndarray] = {}
     for names, values in ((NORMAL_NAMES[0], cloud.normals), (RGB, cloud.rgb)):

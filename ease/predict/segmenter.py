@@ -14,10 +14,10 @@ import torch
 from ease.core.errors import EaseError
 from ease.core.types import Instances, PointCloud, Segmentation
 from ease.geometry.alignment import Alignment, align_room
+from ease.geometry.frame import Up, up_text
 from ease.geometry.meshes import filled_cloud, is_coarse
 from ease.geometry.summary import CloudSummary, summarise_cloud
 from ease.io.placed import PlacedCloud, place_cloud
-from ease.io.placement import up_for_model
 from ease.io.result import SegmentedCloud
 from ease.model.file import Model, load_model
 from ease.model.sample import cloud_sample
@@ -30,7 +30,6 @@ from ease.settings import SeededDecoder, Settings, SuperpointDecoder
 _LARGEST_ROOM_VOXEL = 0.1  # metres; a model with larger voxels is for landscapes
 
 Cloud = PointCloud | np.ndarray | str | PathLike[str]
-Up = str | Sequence[float] | np.ndarray
 
 
 class Segmenter:
@@ -85,8 +84,7 @@ class Segmenter:
         return features
 
     def _place(self, cloud: Cloud, up: Up, units: str | None) -> PlacedCloud:
-        up = up if isinstance(up, str) else ",".join(map(str, up))
-        return place_cloud(cloud, up_for_model(up, self.model.settings.input.upright), units)
+        return place_cloud(cloud, up_text(up), units, self.model.settings.input.upright)
 
     def _one_window(
         self, cloud: Cloud, up: Up, units: str | None

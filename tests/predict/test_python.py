@@ -9,6 +9,8 @@ import numpy as np
 import pytest
 
 import ease as package
+from ease.export.formats import export
+from ease.geometry.frame import TURNS
 from ease.io import open_cloud, write_cloud
 from tests.predict.blobs import CLASSES, village
 
@@ -43,6 +45,27 @@ def test_an_array_keeps_its_own_coordinates(ease, models, windows):
     assert open_cloud("out.ply").class_names == CLASSES
     ease("export", "out.ply", "-o", "out.csv")
     assert Path("out.csv").read_text("utf-8").count("\n") == len(rows) + 1
+
+
+def test_so_do_whole_numbers(ease, models, windows):
+    cloud, truth = village(side=24)
+    given = package.PointCloud(xyz := (cloud.xyz * 1000).astype(np.int64), cloud.rgb)
+    package.Segmenter.load(models["whole"]).predict(given, up="z", units="mm").save("out.ply")
+    assert np.array_equal(next(open_cloud("out.ply").chunks()).xyz, xyz)
+    assert export("out.ply", "out.json") == truth.max() + 1
+    with pytest.raises(package.EaseError, match="different lengths"):
+        package.PointCloud([[0, 0, 0], [1, 1]])
+
+
+def test_a_model_with_no_up_axis_sees_a_cloud_as_its_file_has_it(tmp_path, models, windows):
+    room = package.read_cloud(ROOT / "examples/room.ply")
+    write_cloud(path := tmp_path / "y_up.ply", room.transformed(TURNS["y"]))
+    cloud, segmenter = package.read_cloud(path), package.Segmenter.load(models["tumbled"])
+    assert np.ptp(cloud.xyz, axis=0) == pytest.approx(np.ptp(room.xyz, axis=0), abs=1e-3)
+    for given in path, cloud, package.read_cloud(path, up=(0, 1, 0)):
+        segmenter.predict(given)
+    from_file, guessed, told = (seen.xyz for seen in windows)
+    assert np.allclose(guessed, from_file, atol=1e-3) and np.allclose(told, cloud.xyz, atol=1e-3)
 
 
 def test_candidates_and_features_keep_the_clouds_rows(models):
