@@ -37,7 +37,7 @@ def seen(monkeypatch):
     """Replaces the network by "all that is red is one object", and lists the clouds it is given."""
     clouds = []
 
-    def segment(model, cloud):
+    def segment(model, cloud, views=1):
         clouds.append(cloud)
         red = np.zeros(len(cloud), bool) if cloud.rgb is None else cloud.rgb[:, 0] > 128
         one = np.zeros(1, np.int32), np.ones(1, np.float32)
