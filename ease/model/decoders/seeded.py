@@ -17,7 +17,8 @@
 
 After each layer, the semantic prior fuses a query with the CLIP text of the class it seems to be,
 and a head predicts its mask's IoU. Matching is in `training/matching.py`, and `predict/window`
-merges the queries that found the same object.
+merges the queries that found the same object. On a CPU, a large scene goes through steps 3 and 4
+in blocks of neighbouring queries.
 
 Positions, votes and centres are measured in tens of voxels, so that an object is about one across.
 `units` are what masks are drawn on: some of the voxels in training, and groups of them otherwise.
@@ -33,6 +34,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from ease.model.decoders.blocks import query_blocks, rows_near
 from ease.model.decoders.grouping import group_voxels
 from ease.model.farthest_points import farthest_points
 from ease.model.layers import (
@@ -73,6 +75,11 @@ _OUT_OF_REACH = 1e5  # a vote that is in no mask
 # Moving a centre.
 _LEAST_MASK_PROB = 0.2  # fainter cells have no say
 _CENTRE_INERTIA = 0.1  # the old centre's weight, in cells
+
+# A large scene on a CPU.
+_MOST_AT_ONCE, _BLOCK_QUERIES = 192, 96  # more queries than the first go in blocks of the second
+_BLOCK_REACH = 2  # a block sees the keys and units whose votes lie this near to its centres
+_OUT_OF_SIGHT = -20.0  # the mask logit of all others
 
 # Rotary positions, in radians per ten voxels. The channel pairs cycle through the three axes.
 _HIGHEST_FREQUENCY = 4
@@ -186,9 +193,14 @@ class SeededMaskDecoder(nn.Module):
             units, unit_rows, groups = self._group(batch, voxels, probs, objectness)
 
         # Steps 3 and 4: the layers and their masks.
-        queries, centres = query_rows.pad(queries), query_rows.pad(centres)
-        keys = _Keys(key_rows, key_rows.pad(key_features), at_keys.padded(key_rows))
-        layers, queries = self._refine(queries, centres, query_rows, keys, units.padded(unit_rows))
+        is_large = len(query_rows) == 1 and query_rows.total > _MOST_AT_ONCE
+        if is_large and queries.is_cpu and not torch.is_grad_enabled():
+            layers, queries = self._refine_blocks(queries, centres, key_features, at_keys, units)
+        else:
+            queries, centres = query_rows.pad(queries), query_rows.pad(centres)
+            keys = _Keys(key_rows, key_rows.pad(key_features), at_keys.padded(key_rows))
+            units = units.padded(unit_rows)
+            layers, queries = self._refine(queries, centres, query_rows, keys, units)
         found = Seeds(seeds, class_logits, offsets * self.scale)
         return BatchOutput(
             batch.rows[0], query_rows, unit_rows, layers, queries, batch.edge_logits, found, groups
@@ -252,6 +264,27 @@ class SeededMaskDecoder(nn.Module):
             queries, prior_logits = self.prior(queries, query_rows)
             quality = self.quality_head(queries)[..., 0].float().sigmoid()  # [scenes, queries]
         return predictions, queries
+
+    def _refine_blocks(
+        self, queries: Tensor, centres: Tensor, keys: Tensor, at_keys: MaskInputs, units: MaskInputs
+    ) -> tuple[list[Prediction], Tensor]:
+        """As `_refine`, for one scene's flat inputs. It gives only the last prediction."""
+        count, refined = len(queries), torch.empty_like(queries)
+        class_logits, quality = queries.new_empty(count, self.classes + 1), queries.new_empty(count)
+        masks = queries.new_full((count, len(units.votes)), _OUT_OF_SIGHT)
+        for block in query_blocks(centres, _BLOCK_QUERIES):
+            key = rows_near(at_keys.votes, centres[block], _BLOCK_REACH)
+            unit = rows_near(units.votes, centres[block], _BLOCK_REACH)
+            query_rows, key_rows, unit_rows = (Ragged.of([rows]) for rows in (block, key, unit))
+            near_keys = _Keys(key_rows, keys[key][None], at_keys.take(key).padded(key_rows))
+            near_units = units.take(unit).padded(unit_rows)
+            (*_, last), own = self._refine(
+                queries[block][None], centres[block][None], query_rows, near_keys, near_units
+            )
+            assert last.mask_logits is not None and last.quality is not None
+            refined[block], class_logits[block] = own[0], last.class_logits[0]
+            quality[block], masks[block[:, None], unit] = last.quality[0], last.mask_logits[0]
+        return [Prediction(class_logits[None], masks[None], quality[None])], refined[None]
 
     @torch.no_grad()
     def _recentre(self, mask_params: Tensor, centres: Tensor, keys: _Keys) -> tuple[Tensor, Tensor]:
