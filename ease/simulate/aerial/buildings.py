@@ -14,6 +14,7 @@ _SHEETS = [(150, 150, 150), (208, 208, 204), (96, 98, 102), (160, 150, 134), (10
 _ODD = [(82, 112, 88), (104, 116, 76), (150, 66, 56), (70, 100, 150)]
 WALLS = [(214, 204, 184), (226, 224, 218), (160, 104, 84), (156, 150, 140), (124, 98, 74)]
 _GLASS = (44, 52, 72)
+_BARE_ROOF_SHARE = 0.3  # of flat ones: no parapet and no plant
 
 
 class Style(NamedTuple):
@@ -35,7 +36,7 @@ def style(site: Site, roofs: tuple[Roof, ...], pitch: tuple[float, float] = (0.3
 
 def _flat_roof(site: Site, owner: int, plot: Plot, eave: float, look: Style) -> None:
     rng = site.rng
-    if min(plot.length, plot.width) < 6:
+    if min(plot.length, plot.width) < 6 or rng.random() < _BARE_ROOF_SHARE:
         return
     if rng.random() < 0.7:
         top = eave + rng.uniform(0.2, 1.1)

@@ -7,11 +7,13 @@ import numpy as np
 from scipy.ndimage import maximum_filter
 
 from ease.core.types import BACKGROUND, Scene
-from ease.simulate.aerial.site import GROUND, NOISE, Site
+from ease.geometry.cells import group_by_cell
+from ease.simulate.aerial.site import BUILDING, GROUND, NOISE, Site
 
 _FEWEST_POINTS = 1000  # no cut leaves fewer
 _MOST_STRAYS = 0.015  # of the points
 _EDGE_SHARE, _STRAY_SHARE, _GROUND_ONLY_SHARE, _NORMALISED_SHARE = 0.14, 0.3, 0.04, 0.06
+_ROOFS_ONLY_SHARE = 0.25
 
 
 def within_data_edge(site: Site, xyz: np.ndarray) -> np.ndarray:
@@ -25,6 +27,17 @@ def within_data_edge(site: Site, xyz: np.ndarray) -> np.ndarray:
         if len(rows) >= _FEWEST_POINTS:
             return rows
     return np.arange(len(xyz))
+
+
+def without_walls(site: Site, xyz: np.ndarray, owner: np.ndarray) -> np.ndarray:
+    """Mostly all rows. A surface model, or a scan from straight above, has only the roofs."""
+    if site.rng.random() >= _ROOFS_ONLY_SHARE:
+        return np.arange(len(xyz))
+    on_building = np.array(site.labels)[owner] == BUILDING
+    spacing = 2 * site.grid.half_side / math.sqrt(len(xyz))
+    columns = group_by_cell(xyz[:, :2], max(1.0, 2 * spacing))
+    tops = columns.reduce(np.maximum, np.where(on_building, xyz[:, 2], -np.inf))[columns.of_row]
+    return np.flatnonzero(~on_building | (xyz[:, 2] > tops - max(1.5, 3 * spacing)))
 
 
 def _stray_places(site: Site, xyz: np.ndarray, count: int) -> np.ndarray:

@@ -52,6 +52,8 @@ def simulate(seed: int, trees: Sequence[np.ndarray] = ()) -> Scene:
     site = landscape(rng, _half_side(density), campaign.layouts, trees)
     scan = campaign.sensor(site, density)
     rows = delivery.within_data_edge(site, scan.xyz)
+    if campaign.layouts is FROM_THE_AIR:
+        rows = rows[delivery.without_walls(site, scan.xyz[rows], scan.owner[rows])]
     if len(rows) > MAX_POINTS:
         rows = np.sort(rng.choice(rows, MAX_POINTS, replace=False))
     cloud = PointCloud(scan.xyz.astype(np.float32), scan.rgb, early_echo=scan.early_echo).take(rows)
