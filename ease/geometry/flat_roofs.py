@@ -1,4 +1,4 @@
-"""Wide flat roofs that were taken for ground, since no wall can be seen from their middle."""
+"""Wide flat roofs that were taken for ground or a bridge, as no wall is seen from their middle."""
 
 import numpy as np
 

@@ -10,6 +10,8 @@ from ease.geometry.voxels import bounds
 _FIT_REACH = 2  # cells either side, over which a slope is fitted and to which it is extended
 _LEVELLING = 0.02  # pulls a slope that few points determine towards zero
 _STEEPEST = 3.0
+_PIT_DEPTH = 3  # cells
+_PIT_NEIGHBOURS = 3  # higher ones, and as many more for each lower one
 
 
 class TerrainFit(NamedTuple):
@@ -29,8 +31,7 @@ class GroundCells(NamedTuple):
     def of(cls, xyz: np.ndarray, is_ground: np.ndarray, cell: float) -> "GroundCells":
         """The points are finite, and at least one is ground."""
         xyz = np.ascontiguousarray(xyz, np.float32)
-        columns = ((xyz[:, :2] - bounds(xyz)[0][:2]) / np.float32(cell)).astype(np.int32)
-        lowest = _lowest_ground(xyz, columns, is_ground, *(bounds(columns)[1] + 1))
+        columns, lowest = _lowest_in_columns(xyz, is_ground, cell)
         return cls(columns, lowest, _nearest(lowest, columns))
 
     @property
@@ -51,6 +52,42 @@ def fit_terrain(xyz: np.ndarray, is_ground: np.ndarray, cell: float) -> TerrainF
     along = step[:, :2].clip(-_FIT_REACH, _FIT_REACH) * slope
     height = (step[:, 2] - along[:, 0] - along[:, 1]) * np.float32(cell)
     return TerrainFit(height, slope, np.hypot(step[:, 0], step[:, 1]))
+
+
+def pits(xyz: np.ndarray, is_ground: np.ndarray, cell: float) -> np.ndarray:
+    """The rows of the `is_ground` points that lie alone, far under the ground all round them."""
+    xyz = np.ascontiguousarray(xyz, np.float32)
+    _, lowest = _lowest_in_columns(xyz, is_ground, cell)
+    return np.flatnonzero(_is_pit(xyz[:, 2] / np.float32(cell), lowest))
+
+
+def _lowest_in_columns(
+    xyz: np.ndarray, is_ground: np.ndarray, cell: float
+) -> tuple[np.ndarray, np.ndarray]:
+    columns = ((xyz[:, :2] - bounds(xyz)[0][:2]) / np.float32(cell)).astype(np.int32)
+    return columns, _lowest_ground(xyz, columns, is_ground, *(bounds(columns)[1] + 1))
+
+
+@njit(cache=True, nogil=True)
+def _is_pit(z: np.ndarray, lowest: np.ndarray) -> np.ndarray:
+    is_pit = np.zeros(len(z), np.bool_)
+    width, depth = lowest.shape
+    for x in range(width):
+        for y in range(depth):
+            row = lowest[x, y]
+            if row < 0:
+                continue
+            level = higher = lower = 0
+            for i in range(max(x - _FIT_REACH, 0), min(x + _FIT_REACH + 1, width)):
+                for j in range(max(y - _FIT_REACH, 0), min(y + _FIT_REACH + 1, depth)):
+                    other = lowest[i, j]
+                    if other >= 0 and other != row:
+                        rise = z[other] - z[row]
+                        higher += rise > _PIT_DEPTH
+                        lower += rise < -_PIT_DEPTH
+                        level += abs(rise) <= _PIT_DEPTH
+            is_pit[row] = level == 0 and higher >= _PIT_NEIGHBOURS * (1 + lower)
+    return is_pit
 
 
 @njit(cache=True, nogil=True)

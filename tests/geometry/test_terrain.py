@@ -6,7 +6,7 @@ import pytest
 from ease.geometry.cells import group_by_cell
 from ease.geometry.density import point_spacing
 from ease.geometry.flat_roofs import flat_roofs
-from ease.geometry.terrain import fit_terrain
+from ease.geometry.terrain import fit_terrain, pits
 
 CELL = 0.5
 
@@ -62,3 +62,16 @@ def test_cells_equal_a_plain_grouping(axes):
     assert np.array_equal(cells.of_row, group)
     assert np.array_equal(cells.first_row, first)
     assert np.allclose(cells.reduce(np.add, points[:, 0]), np.bincount(group, points[:, 0]))
+
+
+@pytest.mark.parametrize(
+    "relief",
+    [lambda x: 0.8 * x, lambda x: 9.0 * (x > 20), lambda x: -4.0 * (np.abs(x - 20) < 0.5)],
+    ids=["slope", "cliff", "ditch"],
+)
+def test_only_lone_points_far_under_the_ground_are_pits(relief):
+    x, y = (np.mgrid[:80, :80].reshape(2, -1) + 0.5) * CELL
+    xyz = np.column_stack([x, y, relief(x)])
+    sunk = np.arange(170, len(xyz), 487)
+    xyz[sunk, 2] -= 15
+    assert np.array_equal(pits(xyz, np.ones(len(xyz), bool), CELL), sunk)

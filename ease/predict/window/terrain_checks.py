@@ -1,0 +1,51 @@
+"""Corrections that need a wider view of the terrain than the network has."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ease.core.types import Segmentation
+from ease.geometry.components import connected_parts
+from ease.geometry.flat_roofs import flat_roofs
+from ease.geometry.terrain import pits
+from ease.model.file import Model
+from ease.predict.window.ground import GROUND, NOISE
+
+_BUILDING, _BRIDGE = "building", "bridge"
+_ROOF_GAP = 3  # voxels
+_ROOF_SCORE = 0.3  # of a building that no query found
+
+
+def correct_classes(model: Model, centres: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """Change the voxels' `classes` where the terrain belies them. Returns which became roofs."""
+    names, cell = model.all_names, model.voxel_size
+    is_ground, roofs = classes == names.index(GROUND), np.zeros(len(classes), bool)
+    if is_ground.any() and _BUILDING in model.class_names:
+        paved = is_ground | (classes == names.index(_BRIDGE)) if _BRIDGE in names else is_ground
+        roofs = flat_roofs(centres, paved, classes == names.index(_BUILDING), cell)
+        classes[roofs] = names.index(_BUILDING)
+    if is_ground.any() and NOISE in names:
+        classes[pits(centres, is_ground, cell)] = names.index(NOISE)
+    return roofs
+
+
+def with_roofs(
+    model: Model, found: Segmentation, xyz: np.ndarray, roofs: np.ndarray
+) -> Segmentation:
+    """Each of the `roofs` joins the building objects that it touches, or else becomes one."""
+    from scipy.spatial import KDTree
+
+    building, rules = model.class_names.index(_BUILDING), model.settings.inference
+    instance, classes, scores = found.instance.copy(), found.classes, found.scores
+    built = np.flatnonzero(found.point_classes == building)
+    part = connected_parts(xyz[built], _ROOF_GAP * model.voxel_size)
+    for index in np.unique(part[roofs[built]]):
+        rows = built[part == index]
+        members, orphans = rows[instance[rows] >= 0], rows[instance[rows] < 0]
+        if len(members):
+            instance[orphans] = instance[members[KDTree(xyz[members]).query(xyz[orphans])[1]]]
+        elif rules.min_score <= _ROOF_SCORE and len(orphans) >= rules.min_voxels:
+            instance[orphans] = len(scores)
+            classes = np.append(classes, np.int32(building))
+            scores = np.append(scores, np.float32(_ROOF_SCORE))
+    return replace(found, instance=instance, classes=classes, scores=scores)
