@@ -6,6 +6,7 @@ import numpy as np
 
 from ease.core.types import PointCloud, Scene
 
+LEAST_FACES = 50  # fewer are a plain shape, not a scan
 _POINTS_IN_A_VOXEL = 5  # on a face that crosses it
 _MOST_POINTS = 2_000_000
 _SMALLEST_FACE = 0.5  # in squares of the voxel size; with two faces to a vertex, smaller ones do

@@ -8,9 +8,10 @@ from ease.geometry.voxels import voxelise
 _CELL = 0.1  # metres
 _SLAB_COVER = 0.3  # of the footprint of what stands on it, in one layer of cells
 _LEAST_SLAB = 150  # cells
+_NARROWEST_ROOM = 15  # cells
 _CLEARANCE = 5  # layers over a floor, below any table
 _ROOM_LAYERS = 20  # over a floor, below any ceiling
-_LEAST_ABOVE = 500  # cells well above a slab; with fewer it is only a ceiling
+_LEAST_ABOVE = 375  # cells well above a slab; with fewer it is only a ceiling
 
 
 def storey_of_points(xyz: np.ndarray, least_height: float) -> np.ndarray:
@@ -45,7 +46,8 @@ def _is_floor(cells: np.ndarray, layer: int) -> bool:
     if len(rooms) < _LEAST_ABOVE:
         return False
     low, high = np.percentile(rooms, [1, 99], axis=0)
-    cells = cells[((cells[:, :2] >= low - 1) & (cells[:, :2] <= high + 1)).all(axis=1)]
+    margin = np.maximum(_NARROWEST_ROOM - (high - low), 1)  # one wall may be all that was scanned
+    cells = cells[((cells[:, :2] >= low - margin) & (cells[:, :2] <= high + margin)).all(axis=1)]
     counts = np.bincount(cells[:, 2] - layer, minlength=_ROOM_LAYERS)
     walls = np.median(counts[2:][counts[2:] > 0])
     is_slab = _in_pairs(counts) - 2 * walls > max(_LEAST_SLAB, _SLAB_COVER * _footprint(cells))

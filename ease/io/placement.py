@@ -10,14 +10,13 @@ from ease.core.progress import SILENT, Progress
 from ease.geometry.frame import UNITS, Frame, parse_up, turn_to
 from ease.geometry.gravity import guess_up, is_close_up
 from ease.geometry.guess import looks_like_degrees, looks_smaller_than_metres, lost_precision
-from ease.geometry.meshes import face_areas, sample_faces
+from ease.geometry.meshes import LEAST_FACES, face_areas, sample_faces
 from ease.geometry.summary import SAMPLE_POINTS, CloudSummary
 
 if TYPE_CHECKING:
     from pyproj import CRS
 
 MAX_SPAN_METRES = 1e12  # beyond this, the numbers cannot be coordinates
-_LEAST_FACES = 50  # fewer say nothing
 _WIDEST_ROOM = 15  # metres
 
 
@@ -51,7 +50,7 @@ def up_for_model(up: str, upright: bool) -> str:
 def with_faces(summary: CloudSummary, xyz: np.ndarray, faces: np.ndarray | None) -> CloudSummary:
     """The summary of a mesh's vertices `xyz`, filled up with points on its faces."""
     missing = SAMPLE_POINTS - len(summary.points)
-    if faces is None or len(faces) < _LEAST_FACES or missing <= 0:
+    if faces is None or len(faces) < LEAST_FACES or missing <= 0:
         return summary
     if not (areas := face_areas(xyz, faces)).any():
         return summary

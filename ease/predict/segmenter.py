@@ -15,7 +15,7 @@ from ease.core.errors import EaseError
 from ease.core.types import Instances, PointCloud, Segmentation
 from ease.geometry.alignment import Alignment, align_room
 from ease.geometry.frame import Up, up_text
-from ease.geometry.meshes import filled_cloud, is_coarse
+from ease.geometry.meshes import LEAST_FACES, filled_cloud, is_coarse
 from ease.geometry.summary import CloudSummary, summarise_cloud
 from ease.io.placed import PlacedCloud, place_cloud
 from ease.io.result import SegmentedCloud
@@ -107,6 +107,8 @@ def alignment_for(settings: Settings, xyz: np.ndarray) -> Alignment | None:
 
 def with_surfaces(cloud: PointCloud, windows: WindowModel) -> PointCloud:
     """Followed by points on any large faces. A model that reads meshes gets a fine one as it is."""
+    if cloud.faces is None or len(cloud.faces) < LEAST_FACES:
+        return cloud
     if windows.uses_mesh and not is_coarse(cloud, windows.voxel_size):
         return cloud
     return filled_cloud(cloud, windows.voxel_size)
