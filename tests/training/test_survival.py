@@ -116,12 +116,15 @@ def test_no_finished_step_is_lost_however_a_run_stops(ease, monkeypatch):
     def fail():
         raise OSError("the disk is gone")
 
+    def interrupt():  # as Ctrl-C does; a shell's background jobs ignore the signal itself
+        signal.default_int_handler(signal.SIGINT, None)
+
     ease(*train_words(steps=6), "--out", "unbroken")
     for owner, name, call, action, status, steps in [
         (trainer, "loss_terms", 1, terminate, 143, 1),
         (trainer, "loss_terms", 2, fail, 1, 2),
         (loop, "score_scenes", 1, terminate, 143, 3),
-        (trainer, "loss_terms", 2, lambda: signal.raise_signal(signal.SIGINT), 130, 4),
+        (trainer, "loss_terms", 2, interrupt, 130, 4),
         (trainer, "loss_terms", 2, terminate, 143, 6),
     ]:
         on_call(monkeypatch, owner, name, call, action)

@@ -19,6 +19,7 @@ _CODES = {
     "bridge": asprs.BRIDGE,
 }
 _VEGETATION_HEIGHTS = 0.5, 2.0  # metres: where medium and high vegetation start
+_NEARBY = 9  # points of the sample
 _ALWAYS_KEPT = (asprs.GROUND, asprs.OVERLAP, *asprs.NOISE)
 _KINDS_OF_GROUND = (asprs.KEY_POINT, asprs.WATER, asprs.RAIL, asprs.ROAD)
 
@@ -31,16 +32,17 @@ def check_classifiable(class_names: tuple[str, ...], model: str) -> None:
         )
 
 
-def asprs_codes(found: Segmentation, chunk: Chunk, is_high: np.ndarray) -> np.ndarray:
-    """uint8 [points]. Noise whose height over the terrain is unknown is high where `is_high`."""
+def asprs_codes(
+    found: Segmentation, chunk: Chunk, xyz: np.ndarray, sample: np.ndarray
+) -> np.ndarray:
+    """uint8 [points]. `sample` holds points of the whole cloud, in the same frame as `xyz`."""
     table = [_CODES.get(name, asprs.UNCLASSIFIED) for name in (*found.class_names, "")]
     codes = np.array(table, np.uint8)[found.point_classes]
-    if (heights := found.heights) is not None:
-        known = ~np.isnan(heights)
-        plants = known & (codes >= asprs.LOW_VEGETATION) & (codes <= asprs.HIGH_VEGETATION)
-        codes[plants] = asprs.LOW_VEGETATION + np.digitize(heights[plants], _VEGETATION_HEIGHTS)
-        is_high = np.where(known, heights > 0, is_high)
-    codes[(codes == asprs.LOW_NOISE) & is_high] = asprs.HIGH_NOISE
+    heights = np.full(len(xyz), np.nan) if found.heights is None else found.heights
+    plants = ~np.isnan(heights) & (codes >= asprs.LOW_VEGETATION) & (codes <= asprs.HIGH_VEGETATION)
+    codes[plants] = asprs.LOW_VEGETATION + np.digitize(heights[plants], _VEGETATION_HEIGHTS)
+    noise = np.flatnonzero(codes == asprs.LOW_NOISE)
+    codes[noise[_is_high(xyz[noise], heights[noise], sample)]] = asprs.HIGH_NOISE
     if (own := chunk.classification) is None:
         return codes
 
@@ -53,6 +55,17 @@ def asprs_codes(found: Segmentation, chunk: Chunk, is_high: np.ndarray) -> np.nd
     if chunk.source.statistics.has_ground:  # its terrain is trusted, and so gains no points
         kept |= codes == asprs.GROUND
     return np.where(kept, own, codes)
+
+
+def _is_high(xyz: np.ndarray, heights: np.ndarray, sample: np.ndarray) -> np.ndarray:
+    """Whether each point is over the terrain or, where that is unknown, over the cloud near it."""
+    is_high, unknown = heights > 0, np.isnan(heights) & np.isfinite(xyz).all(axis=1)
+    if unknown.any() and len(sample) >= _NEARBY:
+        from scipy.spatial import KDTree
+
+        nearby = KDTree(sample[:, :2]).query(xyz[unknown, :2], _NEARBY)[1]
+        is_high[unknown] = xyz[unknown, 2] > np.median(sample[nearby, 2], axis=1)
+    return is_high
 
 
 def _is_among(codes: np.ndarray, wanted: Sequence[int]) -> np.ndarray:

@@ -43,7 +43,7 @@ class SurveyWriter:
         """Returns the objects by class, commonest first. A file that is `alone` gets its table."""
         frame, classify = self.plan.frame, self.options.classify
         stamp = segmented_stamp(source, self.class_names, self.plan.surfaces, frame, self.key)
-        top = self.plan.summary.high[2] - frame.origin[2]
+        sample = self.plan.summary.points - frame.origin
         objects: dict[int, int] = {}
         with (
             ExitStack() as after_cloud,
@@ -53,7 +53,7 @@ class SurveyWriter:
             ) as writer,
         ):
             for chunk, xyz, found in self._labelled(source, start):
-                codes = asprs_codes(found, chunk, xyz[:, 2] > top) if classify else None
+                codes = asprs_codes(found, chunk, xyz, sample) if classify else None
                 values = self._wanted_values(found)
                 writer.write(
                     chunk, dict(zip(SEGMENT_FIELDS, values, strict=True)), classification=codes
