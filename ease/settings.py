@@ -176,6 +176,7 @@ class Inference(Section, frozen=True):
     min_points: Limit = 0
     duplicate_overlap: Share = 0.4  # the seeded decoder merges masks that overlap more
     join_below: Share = 0.05  # and joins pieces of a class whose border is a fainter edge than this
+    class_from_voxels: Share = 0.3  # their share in an object's class; its queries have the rest
     min_score: Share = 0.2  # of an object written by `predict`
     min_voxels: Limit = 8
     tile_voxels: Annotated[int, Meta(ge=1000)] = 100_000

@@ -23,7 +23,7 @@ def exclusive_candidates(sample: Sample, output: NetworkOutput, rules: Inference
     leaders, blend = _merge_duplicates(logits > 0, sizes, query_scores, rules.duplicate_overlap)
     owner, scores = _claim_units(logits, sizes, blend, query_scores[leaders])
     pieces = Pieces(owner, blend @ probs, scores)
-    found = join_pieces(pieces, groups, sizes, rules.join_below)
+    found = join_pieces(pieces, groups, sizes, rules)
     return Candidates(found, point_units(sample, output))
 
 

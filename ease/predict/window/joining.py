@@ -12,10 +12,8 @@ from ease.core.types import BACKGROUND, Instances, Segmentation
 from ease.geometry.graphs import graph_components
 from ease.geometry.voxels import group_sum
 from ease.model.outputs import VoxelGroups
+from ease.settings import Inference
 
-# Their share in deciding a class; the queries have the rest. Only voxels learn from points that
-# have a class but no instance, such as a survey's vegetation.
-_VOXELS_SAY = 0.8
 _SURELY_OBJECT = 0.5
 _HIGHEST_SCORE = 0.999  # keeps the logarithm finite
 
@@ -28,7 +26,7 @@ class Pieces:
 
 
 def join_pieces(
-    pieces: Pieces, groups: VoxelGroups, sizes: np.ndarray, join_below: float
+    pieces: Pieces, groups: VoxelGroups, sizes: np.ndarray, rules: Inference
 ) -> Instances:
     """Objects as lists of groups, best first. `sizes` counts each group's voxels."""
     voxel_probs = groups.probs[:, :-1].cpu().numpy()  # [groups, classes]
@@ -39,13 +37,12 @@ def join_pieces(
     taken = np.flatnonzero(piece >= 0)
     evidence = voxel_probs[taken]  # [taken groups, classes]
     masked = ~left_over[taken]
-    evidence[masked] = (
-        _VOXELS_SAY * evidence[masked] + (1 - _VOXELS_SAY) * pieces.probs[piece[taken][masked]]
-    )
+    of_queries, share = pieces.probs[piece[taken][masked]], rules.class_from_voxels
+    evidence[masked] = share * evidence[masked] + (1 - share) * of_queries
     evidence = group_sum(evidence * sizes[taken, None], piece[taken], count)  # [pieces, classes]
     size = np.bincount(piece[taken], sizes[taken], count)
 
-    joined = _join_across_faint_borders(piece, evidence.argmax(1), groups, join_below)
+    joined = _join_across_faint_borders(piece, evidence.argmax(1), groups, rules.join_below)
     objects = int(joined.max(initial=-1)) + 1
     evidence = group_sum(evidence, joined, objects)  # [objects, classes]
     # A piece's score is about its share of its object, so the scores of an object's pieces add up.
