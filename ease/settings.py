@@ -66,6 +66,7 @@ class SeededDecoder(Transformer, frozen=True, tag="seeded"):
     """Queries drawn from the scene, as many as its size calls for."""
 
     voxels_per_query: Count = 100  # counting those that seem to lie on objects
+    keys_per_query: Limit = 0  # or for so many keys, if that gives more
     mask_width: Size = 32
     grouping: Amount = 0.2  # how readily voxels merge before masks are drawn; 0 keeps them apart
 

@@ -30,7 +30,8 @@ EMBEDDED = ("indoor", "aerial")
 # How the keys start of the settings that act on prediction, and that no weight depends on.
 _FREE_SETTINGS: tuple[str, ...] = (
     *("inference.", "input.upright"),
-    *(f"network.decoder.{key}" for key in ("attention_threshold", "grouping", "voxels_per_query")),
+    *(f"network.decoder.{key}" for key in ("attention_threshold", "grouping")),
+    *(f"network.decoder.{key}_per_query" for key in ("voxels", "keys")),
 )
 _ADVICE = {
     "model": "use a run's model.safetensors, or convert a published checkpoint with `ease import`",

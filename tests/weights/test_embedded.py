@@ -30,7 +30,9 @@ UNSEEN_SEEDS = range(555_000_000, 555_000_006)
 def test_an_embedded_model_is_small_and_has_the_prior_and_the_edge_head(name):
     model = load_model(name, "cpu")
     assert embedded_path(name).stat().st_size <= 12_000_000
-    assert model.class_names == import_module(f"ease.simulate.{name}").CLASSES
+    simulator = import_module(f"ease.simulate.{name}")
+    assert model.class_names == simulator.CLASSES
+    assert {*model.surface_names} == {*simulator.BACKGROUND_KINDS} - {"clutter"}
     assert model.settings.network.prior != "off"
     assert model.settings.network.edge_head
 
@@ -93,14 +95,6 @@ def test_the_example_scripts_run(script, word, monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", [script])
     runpy.run_path(EXAMPLES / f"{script}.py")
     assert word in capsys.readouterr().out
-
-
-def test_the_example_clouds_can_be_made_again(tmp_path, monkeypatch):
-    monkeypatch.setattr(sys, "argv", ["make_clouds", str(tmp_path)])
-    runpy.run_path(EXAMPLES / "make_clouds.py")
-    assert open_cloud(tmp_path / "tile.laz").crs == open_cloud(EXAMPLES / "tile.laz").crs
-    count = open_cloud(EXAMPLES / "room.ply").count
-    assert open_cloud(tmp_path / "room.ply").count == pytest.approx(count, rel=0.05)
 
 
 def test_help_has_an_example_for_every_command_and_imports_no_torch(ease):

@@ -220,9 +220,11 @@ class SeededMaskDecoder(nn.Module):
         return class_logits, offsets, MaskInputs(features, position + offsets, position)
 
     def _count_queries(self, objectness: Tensor, voxel_rows: Ragged, key_rows: Ragged) -> Ragged:
-        """One for so many voxels on objects, and at most one for each key."""
+        """One for so many voxels on objects or so many keys, and at most one for each key."""
         on_objects = voxel_rows.mask(voxel_rows.pad(objectness), 0).nansum(1)  # [scenes]
         wanted = on_objects.long().cpu().numpy() // self.settings.voxels_per_query
+        if self.settings.keys_per_query:  # a sparse crown has few voxels, but many cells
+            wanted = np.maximum(wanted, np.array(key_rows.sizes) // self.settings.keys_per_query)
         counts = np.minimum(np.maximum(wanted, _LEAST_QUERIES), key_rows.sizes)
         return Ragged(counts.tolist(), objectness.device)
 

@@ -8,8 +8,8 @@ from ease.core.types import BACKGROUND, PointCloud, Segmentation
 from ease.geometry.voxels import group_mean
 from ease.model.file import Model
 from ease.predict.window.candidates import Candidates
+from ease.predict.window.corrections import correct_classes, with_dense_plants, with_roofs
 from ease.predict.window.ground import GROUND, on_ground, terrain_of_points
-from ease.predict.window.terrain_checks import correct_classes, with_roofs
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,7 @@ def label_points(model: Model, cloud: PointCloud, predicted: WindowPrediction) -
     classes, scores = found.on_units.classes[kept], found.on_units.scores[kept].clip(0, 1)
     instance = owner[found.unit_of_point]
     labelled = Segmentation(instance, classes, scores, model.all_names, semantic, terrain)
+    labelled = with_dense_plants(model, labelled, cloud)
     if roofs is None or not roofs.any():
         return labelled
     return with_roofs(model, labelled, cloud.xyz, roofs[voxel_of_point])

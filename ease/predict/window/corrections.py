@@ -1,19 +1,22 @@
-"""Corrections that need a wider view of the terrain than the network has."""
+"""Corrections in landscapes, which need a wider view than a voxel or a query has."""
 
 from dataclasses import replace
 
 import numpy as np
 
-from ease.core.types import Segmentation
+from ease.core.types import PointCloud, Segmentation
 from ease.geometry.components import connected_parts
 from ease.geometry.flat_roofs import flat_roofs
 from ease.geometry.terrain import pits
 from ease.model.file import Model
 from ease.predict.window.ground import GROUND, NOISE
 
-_BUILDING, _BRIDGE = "building", "bridge"
+_BUILDING, _BRIDGE, _TREE, _SHRUB = "building", "bridge", "tree", "shrub"
 _ROOF_GAP = 3  # voxels
 _ROOF_SCORE = 0.3  # of a building that no query found
+_POROUS = 0.35  # a share of early echoes; most roofs have under 0.2, from their edges
+_SURE_SCORE = 0.7  # of a building that may be of glass
+_LOWEST_TREE = 3.0  # metres
 
 
 def correct_classes(model: Model, centres: np.ndarray, classes: np.ndarray) -> np.ndarray:
@@ -49,3 +52,16 @@ def with_roofs(
             classes = np.append(classes, np.int32(building))
             scores = np.append(scores, np.float32(_ROOF_SCORE))
     return replace(found, instance=instance, classes=classes, scores=scores)
+
+
+def with_dense_plants(model: Model, found: Segmentation, cloud: PointCloud) -> Segmentation:
+    """A doubtful building that many pulses pass through is a dense crown or a clipped hedge."""
+    names, classes = model.class_names, found.classes.copy()
+    if cloud.early_echo is None or not {_BUILDING, _TREE, _SHRUB} <= set(names):
+        return found
+    for index in np.flatnonzero((classes == names.index(_BUILDING)) & (found.scores < _SURE_SCORE)):
+        rows = np.flatnonzero(found.instance == index)
+        if len(rows) and cloud.early_echo[rows].mean() > _POROUS:
+            is_low = found.heights is not None and found.heights[rows].max() < _LOWEST_TREE
+            classes[index] = names.index(_SHRUB if is_low else _TREE)
+    return replace(found, classes=classes)
