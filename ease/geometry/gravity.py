@@ -24,6 +24,8 @@ _ALWAYS_INDOORS, _WIDEST_ROOMS = 1.5, 12  # radii in metres
 _DENSE = 500  # points for each square of the radius, beyond any survey from the air
 _WIDEST_VIEW = 1.2  # the tangent of half its angle
 _SMALLEST_TREE = 3  # metres
+_FROM_THE_GROUND = 10 * _DENSE  # about 2,000 points/m²
+_FLAT_IN_FOLIAGE = 0.25  # of its patches, at most
 
 
 def is_close_up(summary: CloudSummary) -> bool:
@@ -31,12 +33,19 @@ def is_close_up(summary: CloudSummary) -> bool:
     return bool(summary.size.max() < SMALLEST_ROOM)
 
 
+def is_forest_from_the_ground(summary: CloudSummary, shape: Shape) -> bool:
+    """Whether a cloud in metres is tall, very dense, and mostly foliage."""
+    is_dense = summary.count > _FROM_THE_GROUND * shape.radius**2
+    is_leafy = np.count_nonzero(shape.patches.flatness) < _FLAT_IN_FOLIAGE * len(shape.patches)
+    return bool(is_dense and is_leafy and summary.size.min() > 2 * _SMALLEST_TREE)
+
+
 def guess_up(summary: CloudSummary) -> str | None:
     """An axis, or for rooms any vector, as `parse_up` reads them. None if the shape does not tell.
 
     The planes and the axes give candidates, and the stance network chooses among them.
     """
-    if (shape := Shape.of(summary)) is None:
+    if (shape := Shape.of(summary)) is None or is_forest_from_the_ground(summary, shape):
         return "z"
     tilted = [each for each in shape.directions() if np.abs(each).max() < LEVEL]
     candidates = np.array([*(AXES[name] for name in _PRIORS), *tilted])  # Z is the first

@@ -4,7 +4,7 @@ import numpy as np
 
 from ease.geometry.cells import group_by_cell
 from ease.geometry.frame import AXES
-from ease.geometry.gravity import is_close_up
+from ease.geometry.gravity import is_close_up, is_forest_from_the_ground
 from ease.geometry.patches import Patches, patches_in_cells
 from ease.geometry.stance import LANDSCAPE, LEAST_POINTS, NEITHER, ROOM, Shape, judge
 from ease.geometry.summary import CloudSummary
@@ -20,6 +20,7 @@ _COARSEST_STEP, _WIDEST_SPOILT = 0.04, 25  # of rounded coordinates, and of a cl
 AIRBORNE_DENSITY = 120  # at most
 _LEAST_DENSITY = 0.05
 
+_SWEEP_MEDIAN = 0.25  # of the longest range; an even strip gives 0.5
 _OVERSIZED = 2  # times the usual size; feet give 3.3
 _LIKELY, _CLEARLY = 0.8, 0.9  # probabilities of a kind
 _FEWEST_TO_REFUSE = 100  # fewer points simply hold no objects
@@ -99,6 +100,8 @@ def guess_setting(summary: CloudSummary) -> tuple[str | None, str]:
     size = f"it measures {width:,.1f} x {depth:,.1f} x {height:,.1f} m"
     shape = Shape.of(summary)
     kinds = np.zeros(3) if shape is None else judge(shape, AXES["z"]).kinds
+    if shape is not None and is_forest_from_the_ground(summary, shape):
+        return None, f"{size} and is a forest scanned from the ground, whose stems would merge"
     if summary.count >= _FEWEST_TO_REFUSE and (oddity := _oddity(summary, kinds[NEITHER])):
         return None, f"{size} and {oddity}"
     if kinds[LANDSCAPE] > _CLEARLY and summary.size.max() > _SMALLEST_LANDSCAPE:
@@ -107,6 +110,8 @@ def guess_setting(summary: CloudSummary) -> tuple[str | None, str]:
         outdoors = False
     if max(width, depth) <= ROOM_SPAN and height <= ROOM_HEIGHT and not outdoors:
         return "indoor", f"{size}, no more than a room"
+    if _is_one_sweep(summary):
+        return None, f"{size} and is one sweep of a scanner at zero, which shows only fragments"
     _, density, _ = _columns(summary)
     if density < AIRBORNE_DENSITY:
         return "aerial", f"{size} with {density:.3g} points per square metre"
@@ -129,6 +134,14 @@ def _oddity(summary: CloudSummary, neither: float) -> str | None:
     if (density := _columns(summary)[1]) < _LEAST_DENSITY:
         return f"has only {density:.2g} points per square metre"
     return "has no floor or ground, like one object or noise" if neither > _CLEARLY else None
+
+
+def _is_one_sweep(summary: CloudSummary) -> bool:
+    """Whether the points crowd round the origin and thin out far from it."""
+    if len(summary.points) < LEAST_POINTS:
+        return False
+    median, far = np.quantile(np.hypot(*summary.points[:, :2].T), [0.5, 0.99])
+    return bool(median < _SWEEP_MEDIAN * far)
 
 
 def _walled_share(patches: Patches) -> float:

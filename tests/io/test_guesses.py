@@ -129,6 +129,30 @@ def test_a_dense_forest_plot_is_outdoors():
     assert (placement.frame.up, guess_setting(placement.summary)[0]) == ("z", "aerial")
 
 
+@pytest.mark.parametrize("with_ground", [True, False])
+def test_a_forest_from_a_tripod_stays_upright_and_suits_neither_model(with_ground):
+    rng = np.random.default_rng(0)
+    parts = [rng.random((60_000 * with_ground, 3)) * [12, 12, 0.1]]
+    for x, y in rng.uniform(1, 11, (15, 2)):
+        angle, z = rng.uniform(0, [7, 14], (6000, 2)).T
+        parts += [np.column_stack([x + 0.1 * np.cos(angle), y + 0.1 * np.sin(angle), z])]
+        parts += [rng.normal([x, y, 12], [0.7, 0.7, 2.5], (60_000, 3))]
+    placement = place("plot", summarise_cloud(np.vstack(parts)))
+    model, reason = guess_setting(placement.summary)
+    assert (placement.frame.up, model) == ("z", None)
+    assert "forest" in reason
+
+
+def test_one_sweep_of_a_spinning_scanner_suits_neither_model():
+    down, around = np.meshgrid(np.radians(np.linspace(2, 25, 32)), np.linspace(0, 6.28, 1000))
+    reach = 1.8 / np.tan(down.ravel())
+    x, y = reach * np.cos(around.ravel()), reach * np.sin(around.ravel())
+    shortened = np.minimum(1, 12 / np.abs(y).clip(1))  # by the houses on both sides
+    xyz = np.column_stack([x, y, np.full(len(x), -1.8)]) * shortened[:, None]
+    model, reason = guess_setting(summarise_cloud(xyz))
+    assert model is None and "sweep" in reason
+
+
 @pytest.mark.parametrize("size", [(20, 1.2, 2.7), (12, 2.3, 2.8), (3, 1.8, 2.6)])
 def test_a_narrow_room_is_not_laid_on_its_side(size):
     assert guess_up(summarise_cloud(room(size, ceiling=True))) == "z"
