@@ -39,7 +39,8 @@ LEAST_POINTS = {"indoor": 100, "aerial": 10}
 
 
 def tiling(kind: str, model: str, count: int, share: float) -> None:
-    simulator, segmenter = import_module(f"ease.simulate.{kind}"), Segmenter.load(model)
+    simulator = import_module(f"ease.simulate.{kind}")
+    segmenter = Segmenter.load(model, assignments=["inference.views=1"])  # as for a large cloud
     scoring = Scoring(min_points=LEAST_POINTS[kind])
     overlaps, calls = {"whole": [], "tiled": []}, []
 

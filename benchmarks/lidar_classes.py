@@ -31,6 +31,9 @@ def classified_again(path: Path, model: str, smrf: bool) -> np.ndarray:
         bare, out = Path(folder, "bare.laz"), Path(folder, "out.laz")
         las = laspy.read(path)
         las.classification[:] = asprs.UNCLASSIFIED
+        if smrf:  # it refuses a file in which only some points have echo counts
+            for name in "return_number", "number_of_returns":
+                las[name] = np.maximum(las[name], 1)
         las.write(bare)
         ours = sys.executable, "-m", "ease_cli", "predict", bare, "-o", out, "--classify"
         command = ["pdal", "translate", bare, out, "smrf"] if smrf else [*ours, "--model", model]
