@@ -8,8 +8,10 @@ import pytest
 from hypothesis import settings
 
 from ease_cli.main import main
+from ease_cli.process import wait_briefly_for_threads
 from ease_cli.startup import COMPILING
 
+wait_briefly_for_threads()  # two processes share the cores
 settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
 
