@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from ease.core.types import PointCloud, Segmentation
+from ease.geometry.cells import group_by_key
 from ease.geometry.components import connected_parts
 from ease.geometry.flat_roofs import flat_roofs
 from ease.geometry.terrain import pits
@@ -13,6 +14,8 @@ from ease.predict.window.ground import GROUND, NOISE
 
 _BUILDING, _BRIDGE, _TREE, _SHRUB = "building", "bridge", "tree", "shrub"
 _ROOF_GAP = 3  # voxels
+_NARROWEST_STREET = 4  # voxels
+_LEAST_BLOCK = 0.1  # of its object's points; a smaller part is a chimney or a porch
 _ROOF_SCORE = 0.3  # of a building that no query found
 _POROUS = 0.35  # a share of early echoes; most roofs have under 0.2, from their edges
 _SURE_SCORE = 0.7  # of a building that may be of glass
@@ -65,3 +68,26 @@ def with_dense_plants(model: Model, found: Segmentation, cloud: PointCloud) -> S
             is_low = found.heights is not None and found.heights[rows].max() < _LOWEST_TREE
             classes[index] = names.index(_SHRUB if is_low else _TREE)
     return replace(found, classes=classes)
+
+
+def parted_at_streets(model: Model, found: Segmentation, xyz: np.ndarray) -> Segmentation:
+    """One mask may span two rows of houses, whose votes lie close together."""
+    if _BUILDING not in model.class_names:
+        return found
+    is_building = np.append(found.classes == model.class_names.index(_BUILDING), False)
+    rows = np.flatnonzero(is_building[found.instance])
+    if not len(rows):
+        return found
+    from_above = xyz[rows] * np.array([1, 1, 0], np.float32)
+    part = connected_parts(from_above, _NARROWEST_STREET * model.voxel_size)
+    blocks = group_by_key(found.instance[rows].astype(np.int64) * len(rows) + part)
+    owner, sizes = found.instance[rows[blocks.first_row]], blocks.sizes  # each [blocks]
+    by_size = np.argsort(-sizes, kind="stable")
+    is_apart = sizes >= _LEAST_BLOCK * np.bincount(owner, sizes)[owner]
+    is_apart &= sizes >= model.settings.inference.min_voxels
+    is_apart[by_size[np.unique(owner[by_size], return_index=True)[1]]] = False  # each one's largest
+    instance, parents = found.instance.copy(), owner[is_apart]
+    ids = np.where(is_apart, len(found.scores) + is_apart.cumsum() - 1, owner)
+    instance[rows] = ids[blocks.of_row]
+    classes, scores = (np.append(each, each[parents]) for each in (found.classes, found.scores))
+    return replace(found, instance=instance, classes=classes, scores=scores)

@@ -8,7 +8,12 @@ from ease.core.types import BACKGROUND, PointCloud, Segmentation
 from ease.geometry.voxels import group_mean
 from ease.model.file import Model
 from ease.predict.window.candidates import Candidates
-from ease.predict.window.corrections import correct_classes, with_dense_plants, with_roofs
+from ease.predict.window.corrections import (
+    correct_classes,
+    parted_at_streets,
+    with_dense_plants,
+    with_roofs,
+)
 from ease.predict.window.ground import GROUND, on_ground, terrain_of_points
 
 
@@ -38,9 +43,11 @@ def label_points(model: Model, cloud: PointCloud, predicted: WindowPrediction) -
     instance = owner[found.unit_of_point]
     labelled = Segmentation(instance, classes, scores, model.all_names, semantic, terrain)
     labelled = with_dense_plants(model, labelled, cloud)
-    if roofs is None or not roofs.any():
+    if roofs is None:
         return labelled
-    return with_roofs(model, labelled, cloud.xyz, roofs[voxel_of_point])
+    if roofs.any():
+        labelled = with_roofs(model, labelled, cloud.xyz, roofs[voxel_of_point])
+    return parted_at_streets(model, labelled, cloud.xyz)
 
 
 def _claim(model: Model, found: Candidates, sizes: np.ndarray) -> tuple[np.ndarray, list[int]]:
