@@ -7,13 +7,10 @@ from ease.core.errors import EaseError
 from ease.datasets.benchmarks.catalogue import BENCHMARKS, prepare_benchmark
 from ease.datasets.jobs import Workers
 from ease.datasets.own.classified import prepare_classified
-from ease.datasets.own.fields import LabelFields
-from ease.datasets.own.folder import clouds_in
+from ease.datasets.own.fields import NO_FIELDS, LabelFields
 from ease.datasets.own.prepare import prepare_own
-from ease.datasets.simulated import DEFAULT_SCENES, SIMULATED, TreeFiles, prepare_simulated
+from ease.datasets.simulated import DEFAULT_SCENES, SIMULATED, prepare_simulated
 from ease.datasets.store import Dataset, dataset_folder
-
-_NO_FIELDS = LabelFields("")
 
 
 def prepare_dataset(
@@ -21,7 +18,7 @@ def prepare_dataset(
     name: str,
     workers: Workers,
     source: Path | None = None,
-    fields: LabelFields = _NO_FIELDS,
+    fields: LabelFields = NO_FIELDS,
     up: str = "auto",
     units: str | None = None,
     scenes: int | None = None,
@@ -33,13 +30,13 @@ def prepare_dataset(
     if class_names and (name in known or not (fields.instance and fields.classes)):
         raise EaseError("--classes-of needs your own files, --instance-field and --class-field.")
     plants_trees = name == "sim-aerial" and source and fields.instance
-    if name in known and ((fields != _NO_FIELDS and not plants_trees) or up != "auto" or units):
+    if name in known and ((fields != NO_FIELDS and not plants_trees) or up != "auto" or units):
         raise EaseError(f"{name} has its own labels and frame; give your own files another name.")
     if name in SIMULATED:
-        if source and not plants_trees:
-            raise EaseError(f"{name} is simulated; leave out --source.")
-        trees = TreeFiles(tuple(clouds_in(source)), fields) if source else None
-        return prepare_simulated(folder, scenes or DEFAULT_SCENES, seed or 0, workers, trees)
+        if source and name == "sim-aerial" and not plants_trees:
+            raise EaseError("To plant the trees in --source, name their --instance-field.")
+        scenes = scenes or DEFAULT_SCENES
+        return prepare_simulated(folder, scenes, seed or 0, workers, source, fields)
     if scenes is not None or seed is not None:
         raise EaseError(f"--scenes and --seed are for {' and '.join(SIMULATED)}; leave them out.")
     if name in BENCHMARKS:

@@ -14,7 +14,8 @@ from ease.core.types import Scene
 from ease.datasets.build import Note, Source, build_dataset
 from ease.datasets.info import DatasetInfo
 from ease.datasets.jobs import Workers
-from ease.datasets.own.fields import LabelFields
+from ease.datasets.own.fields import NO_FIELDS, LabelFields
+from ease.datasets.own.folder import clouds_in
 from ease.datasets.single_trees import read_trees
 from ease.datasets.store import Dataset
 from ease.metrics.scoring import Scoring
@@ -31,15 +32,20 @@ SIMULATED = {
 }
 
 
-class TreeFiles(NamedTuple):
-    """Labelled scans whose objects are planted among the simulated trees."""
+class Shapes(NamedTuple):
+    """Files of furniture for rooms, or of labelled trees for landscapes."""
 
     paths: tuple[Path, ...]
     fields: LabelFields
 
 
 def prepare_simulated(
-    folder: Path, scenes: int, seed: int, workers: Workers, trees: TreeFiles | None = None
+    folder: Path,
+    scenes: int,
+    seed: int,
+    workers: Workers,
+    source: Path | None = None,
+    fields: LabelFields = NO_FIELDS,
 ) -> Dataset:
     """Simulate the dataset that `folder` is named after. More `scenes` extend an earlier run."""
     if scenes > SEED_STRIDE:
@@ -48,6 +54,8 @@ def prepare_simulated(
     with workers.progress.task("Loading the simulator"):
         simulator = _simulator(blank.recipe)
     info = replace(blank, classes=simulator.CLASSES, background_kinds=simulator.BACKGROUND_KINDS)
+    find = simulator.model_files if blank.recipe == "indoor" else clouds_in
+    shapes = Shapes(tuple(find(source)), fields) if source else None
     # Scenes are made again when the simulator changes.
     code = sorted(Path(simulator.__path__[0]).glob("*.py"))
     digest = hashlib.sha256(b"".join(path.read_bytes() for path in code)).hexdigest()
@@ -55,9 +63,9 @@ def prepare_simulated(
         Source(
             name=f"{index:06d}",
             split="val" if index % _VAL_EVERY == 1 and index < _VAL_EVERY * _MOST_VAL else "train",
-            read=partial(_simulate, info.recipe, seed * SEED_STRIDE + index, trees),
-            files=trees.paths if trees else (),
-            options=(seed, digest, trees and trees.fields),
+            read=partial(_simulate, info.recipe, seed * SEED_STRIDE + index, shapes),
+            files=shapes.paths if shapes else (),
+            options=(seed, digest, shapes and shapes.fields),
         )
         for index in range(scenes)
     ]
@@ -77,6 +85,9 @@ def _simulator(kind: str) -> ModuleType:
     return simulator
 
 
-def _simulate(kind: str, seed: int, trees: TreeFiles | None, note: Note) -> Scene:
-    simulate = _simulator(kind).simulate
-    return simulate(seed, read_trees(*trees)) if trees else simulate(seed)
+def _simulate(kind: str, seed: int, shapes: Shapes | None, note: Note) -> Scene:
+    simulator = _simulator(kind)
+    if shapes is None:
+        return simulator.simulate(seed)
+    read = simulator.catalogue_with(shapes.paths) if kind == "indoor" else read_trees(*shapes)
+    return simulator.simulate(seed, read)

@@ -40,6 +40,9 @@ class LabelFields:
         return [name for name in (self.instance, self.classes) if name]
 
 
+NO_FIELDS = LabelFields("")
+
+
 @dataclass(frozen=True)
 class Labels:
     instance: np.ndarray  # as in a Scene

@@ -129,7 +129,11 @@ def enclose(room: Room) -> None:
     room.scene.put(floor, z=room.level).put(ceiling, z=room.level)
     skirting = d.pick(None, paints.white(d), paints.board(d))
     for wall in room.walls:
-        paint = room.paint if d.chance(0.78) else paints.wall(d)
+        paint = (
+            room.paint
+            if d.chance(0.7)
+            else d.pick(paints.wall, paints.wall, paints.board)(d).losing(0)
+        )
         item = wall.build(room.height, paint, skirting)
         if d.chance(0.08):  # a soffit
             item.box(
@@ -138,7 +142,7 @@ def enclose(room: Room) -> None:
                 (max(2.25, room.height - 0.4), room.height),
                 paint,
             )
-        if d.chance(0.25):
+        if d.chance(0.4):
             for left, right in wall.stretches():
                 item.join(structure.panelling(d, right - left, room.height), left)
         room.mount(item, wall, 0)

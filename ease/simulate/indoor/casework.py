@@ -85,7 +85,32 @@ def cupboard(d: Dice, width: float, depth: float, top: float, name: str = "cabin
     return item
 
 
+def wall_unit(d: Dice) -> Item:
+    """One piece of several bays: tall cupboards, and open shelves or a screen over low ones."""
+    item, paint, depth, top = Item("cabinet"), paints.board(d), d(0.4, 0.65), d(1.7, 2.3)
+    edges = np.cumsum([0, *(d(0.5, 1.1) for _ in range(d.count(2, 3)))])
+    y, waist, is_open = span(depth), d(0.5, 0.95), d.pick(0, 0.6, 0.9)
+    for x in pairwise(edges - edges[-1] / 2):
+        z = (0, waist if d.chance(is_open) else top)
+        fronts(d, item.box(x, y, z, paint), x, y[1], (0.08, z[1] - 0.03), paint)
+        if z[1] == top:
+            continue
+        item.box(x, (y[0], y[0] + 0.02), (0, top), paint).box(
+            x, y, (top - d(0.04, 0.4), top), paint
+        )
+        for side in x:
+            item.box(span(0.04, side), y, (0, top), paint)
+        if x[1] - x[0] > 0.8 and d.chance(0.5):
+            item.put(props.screen(d, (x[1] - x[0]) * 0.8), sum(x) / 2, 0, waist)
+            continue
+        for level in np.arange(waist, top - 0.45, d(0.35, 0.55)):
+            props.scatter(d, item.box(x, y, (level - 0.03, level), paint), x, y, level, 4)
+    return props.littered(d, item, 2)
+
+
 def cabinet(d: Dice) -> Item:
+    if d.chance(0.17):
+        return wall_unit(d)
     size = d.pick(
         (d(0.7, 1.8), d(0.4, 0.55), d(0.7, 1.15)),
         (d(0.38, 0.95), d(0.45, 0.65), d(0.62, 1.45)),
@@ -124,6 +149,19 @@ def desk(d: Dice, width: float, depth: float, top: float) -> Item:
         item.box(wing, (y[1], end), (under, top), paint).box(
             wing, (end - 0.04, end), (0, under), frame
         )
+    return item
+
+
+def hutch(d: Dice, width: float) -> Item:
+    """Shelves that stand on a desk as a part of it, with their back at y = 0."""
+    item, paint, x = Item("desk"), paints.board(d), span(width)
+    y, top = (0, d(0.22, 0.35)), d(0.6, 1)
+    for side in span(width - 0.03):
+        item.box(span(0.03, side), y, (0, top), paint)
+    if d.chance(0.7):
+        item.box(x, (0, 0.02), (0, top), paint)
+    for level in (top - 0.35, top) if top > 0.85 else (top,):
+        props.scatter(d, item.box(x, y, (level - 0.03, level), paint), x, y, level, 8)
     return item
 
 
@@ -203,6 +241,8 @@ def radiator(d: Dice) -> Item:
     if item := props.model(d, "radiator", "otherfurniture", 0.25, (width, depth, z[1])):
         return item
     item, paint = Item("otherfurniture"), d.pick(paints.white, paints.white, paints.grey)(d)
+    if d.chance(0.25):  # a long convector in a plain case
+        return item.box(span(width * 1.8), span(depth), z, d.pick(paint, paints.board(d)))
     item.box(span(width), span(depth * 0.6), z, paint)
     for x in np.arange(-width / 2, width / 2, d.pick(0.05, 0.08)):
         item.box((x, x + 0.05), span(depth), z, paint)

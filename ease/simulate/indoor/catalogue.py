@@ -19,6 +19,7 @@ from ease.core.files import write_bytes
 FURNITURE_FOLDER = Path("/usr/share/sweethome3d/furniture")
 CACHE_VERSION = 3
 LARGEST_MODEL_BYTES = 3_000_000
+FINEST_CELL, CELLS_ALONG_A_MODEL = 0.02, 60  # of the grid that simplifies a model
 SKIPPED_CATEGORIES = {"Exterior", "Vehicles", "Staircases", "Doors and windows"}
 
 # The first pattern that matches the whole of a model's name decides its kind.
@@ -113,7 +114,7 @@ def _convert(library: Path) -> Iterator[tuple[str, np.ndarray]]:
             corners = (corners @ rotation.reshape(3, 3).T)[..., [0, 2, 1]] * (-1, 1, 1)
             corners -= corners.min((0, 1))
             corners = (corners / corners.max((0, 1)) - (0.5, 0.5, 0)) * size
-            corners, kept = _simplify(corners, max(0.02, size.max() / 60))
+            corners, kept = simplify(corners)
             if len(kept):
                 rows = np.concatenate([corners, colours[kept, None]], axis=1, dtype=np.float32)
                 yield f"{kind}/{library.stem}/{number}", np.ascontiguousarray(rows)
@@ -142,9 +143,10 @@ def _read_model(archive: ZipFile, member: PurePosixPath) -> tuple[np.ndarray, np
     return np.concatenate(corners), np.concatenate(colours)
 
 
-def _simplify(corners: np.ndarray, cell: float) -> tuple[np.ndarray, np.ndarray]:
+def simplify(corners: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Merge the vertices in each cell. Returns the triangles left and their old row numbers."""
     points = corners.reshape(-1, 3)
+    cell = max(FINEST_CELL, np.ptp(points, axis=0).max() / CELLS_ALONG_A_MODEL)
     # One number for each cell, with 20 bits for an axis.
     keys = np.floor((points - points.min(0)) / cell).astype(np.int64) @ (1, 1 << 20, 1 << 40)
     _, cluster, counts = np.unique(keys, return_inverse=True, return_counts=True)

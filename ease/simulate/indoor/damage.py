@@ -4,6 +4,7 @@ import numpy as np
 
 from ease.core.types import PointCloud, Scene
 from ease.simulate.indoor.dice import Dice
+from ease.simulate.indoor.kernels import noise
 from ease.simulate.indoor.labels import LABEL_OF
 
 
@@ -16,7 +17,18 @@ def damage(d: Dice, scene: Scene) -> Scene:
         kept &= height > d(0.04, 0.4)
     if d.chance(0.15):  # no ceiling
         kept &= height < max(d(1.8, 2.4), height.max() - 1.2)
+    elif d.chance(0.25):  # the camera stayed on the furniture, so walls end low and raggedly
+        ragged = d(1, 3) * _field(d, scene, d(0.3, 0.8)) + 0.4 * _field(d, scene, 3)
+        kept &= height < np.maximum(d(1.1, 2) + ragged, 0.8)
+    if d.chance(0.15):  # whole stretches were never faced, which leaves scraps of wall
+        is_wall = scene.label == LABEL_OF["wall"]
+        patches = _field(d, scene, d(0.4, 0.9)) + 0.2 * _field(d, scene, 3)
+        kept &= patches < np.where(is_wall, d(-0.05, 0.15), 0.3)
     return scene.take(np.flatnonzero(kept))
+
+
+def _field(d: Dice, scene: Scene, frequency: float) -> np.ndarray:
+    return noise(scene.cloud.xyz, float(frequency), d(0, 500))
 
 
 def _reflected(d: Dice, scene: Scene) -> Scene:

@@ -29,7 +29,7 @@ def _line_walls(room: Room, expected: dict[Maker, float]) -> None:
     for make, number in expected.items():
         for _ in range(int(number * d(0.4, 1.8) * max(1, room.area / 18) + d(0, 1))):
             twins = d.chance(0.18) and room.against_wall(
-                groups.row(d, [make(d)] * d.pick(2, 2, 3), d(0.005, 0.08)), 0.1
+                groups.row(d, [make(d)] * d.pick(2, 2, 3), d(0.03, 0.12)), 0.1
             )
             if not twins:
                 _insist(partial(make, d), partial(room.against_wall, front=0.1), attempts=2)

@@ -81,7 +81,9 @@ def workplace(d: Dice, chair: Item, overhead: float = 0.4) -> Item:
     for side in (-1, 1):
         if d.chance(0.4):
             group.put(_under_a_desk(d), side * (width / 2 + d.pick(-0.28, 0.26)), back + 0.28)
-    if d.chance(overhead):
+    if d.chance(overhead / 3):
+        group.merge(casework.hutch(d, width), 0, back, top, 0)
+    elif d.chance(overhead):
         shelves = casework.wall_shelves(d, width * d(0.6, 1))
         group.put(shelves, 0, back, top + d(0.5, 0.8))
     if d.chance(0.15):  # a cubicle's partition

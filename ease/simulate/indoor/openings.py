@@ -111,15 +111,29 @@ def window(d: Dice, width: float, z: Span) -> Item:
         d.pick(d(0.2, 0.8), d(0.6, 1.1))
     )
     item.box(x, (recess - 0.03, recess - 0.02), z, glass)
-    if d.chance(0.45):
-        low = z[0] + (z[1] - z[0]) * d.pick(0, d(0, 0.75))
-        up = np.linspace(low, z[1], 24)[:, None]
-        slats = d(recess + 0.04, 0.03) + d(0, 0.025) * (np.arange(24) % 2)[:, None]
-        blind = d.pick(paints.white, paints.white, paints.beige, paints.grey)(d).losing(d(0, 0.3))
-        item.sheet(np.array(x), slats, up, blind)
+    if d.chance(0.55):
+        low = z[0] + (z[1] - z[0]) * d.pick(0, 0, d(0, 0.75))
+        if d.chance(0.3):  # it hangs before the wall, and hides the frame
+            item.join(blind(d, width + d(0.1, 0.3), (low - 0.08, z[1] + 0.1)), y=d(0.05, 0.12))
+        else:
+            item.join(blind(d, width, (low, z[1])), y=d(recess + 0.04, 0.03))
     if recess < -0.15 and d.chance(0.3):
         props.scatter(d, item, x, (recess, 0.08), z[0] + 0.02)
     return item
+
+
+def blind(d: Dice, width: float, z: Span, upright: float = 0.2) -> Item:
+    """Level slats, or upright ones with the chance `upright`, under a rail."""
+    item, x = Item("curtain"), span(width)
+    paint = d.pick(paints.white, paints.white, paints.beige, paints.grey, paints.wood)(d)
+    item.box(x, span(0.06), (z[1] - d(0.04, 0.14), z[1]), paint)
+    if d.chance(upright):
+        steps = int(width / d(0.04, 0.06))
+        slats = d(0.008, 0.045) * (np.arange(steps) % 2) + d.arrays.normal(0, 0.004, steps)
+        paint = paints.streaked(d, paint).losing(d(0, 0.2))
+        return item.sheet(np.linspace(*x, steps), slats, np.array(z)[:, None], paint)
+    slats = d(0, 0.025) * (np.arange(24) % 2)[:, None]
+    return item.sheet(np.array(x), slats, np.linspace(*z, 24)[:, None], paint.losing(d(0, 0.3)))
 
 
 def curtain(d: Dice, name: str, width: float, z: Span) -> Item:
@@ -136,7 +150,8 @@ def curtain(d: Dice, name: str, width: float, z: Span) -> Item:
 def curtains(d: Dice, width: float, z: Span, drawn: float = 0.45) -> Item:
     """One curtain, with the chance `drawn`, or else a parted pair."""
     if d.chance(drawn):
-        return Item().put(curtain(d, "curtain", width, z), y=0.14)
+        drape = blind(d, width, z, 1) if d.chance(0.25) else curtain(d, "curtain", width, z)
+        return Item().put(drape, y=0.14)
     panel = width * d(0.14, 0.42)
     item, sheet = Item(), curtain(d, "curtain", panel, z)
     for side in (-1, 1):
@@ -177,10 +192,9 @@ def wall_thing(d: Dice) -> Item:
         return mirror(d, d(0.4, 1))
     if kind == "screen":
         return Item().put(props.screen(d, d(0.8, 1.4)), 0, 0.08, d(1, 1.3))
-    x, z = span(d(1, 2.6)), (d(0.85, 1), d(1.9, 2.15))
-    item = Item("whiteboard").box(
-        x, (0, 0.02), z, d.pick(paints.white, paints.white, paints.white, paints.dark)(d)
-    )
+    x, z = span(d.pick(d(1, 2.6), d(0.8, 4))), (d(0.8, 1.05), d(1.7, 2.15))
+    face = d.weighted({paints.white: 5, paints.dark: 1, paints.beige: 1})(d)
+    item = Item("whiteboard").box(x, (0, d(0.015, 0.04)), z, face)
     item.box(x, (0, d(0.02, 0.09)), span(0.025, min(z)), paints.grey(d))  # the pen tray
     return _surround(item, x, (0, 0.035), z, 0.015, paints.grey(d))
 

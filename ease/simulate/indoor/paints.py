@@ -49,6 +49,11 @@ def _patterned(d: Dice, first: Paint, second: Paint, pattern: int) -> Paint:
     )
 
 
+def streaked(d: Dice, paint: Paint) -> Paint:
+    """With upright bands of shadow."""
+    return _shaded(d, paint[:3], 0.4)._replace(pattern=STRIPES, frequency=d(8, 16))
+
+
 def white(d: Dice) -> Paint:
     return _shaded(d, hsv_to_rgb(d(0.07, 0.16), d(0, 0.16), d(0.75, 0.97)), 0.07)
 

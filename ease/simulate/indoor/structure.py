@@ -103,9 +103,16 @@ def add_columns(room: Room) -> None:
 
 
 def panelling(d: Dice, length: float, height: float) -> Item:
-    """Wainscot, battens or a panel of another finish: parts of a wall that are not doors."""
+    """Wainscot, battens, notices or another finish: parts of a wall that are not objects."""
     item, paint = Item("wall"), d.pick(paints.wall, paints.board, paints.tiles)(d).losing(0)
-    style = d.pick("wainscot", "battens", "panel")
+    style = d.pick("wainscot", "battens", "panel", "band", "notices")
+    if style == "band":
+        return item.box((0, length), (0, 0.006), (d(0.7, 1.6), d.pick(d(1.7, 2.1), height)), paint)
+    if style == "notices":  # sheets of paper, switches and stains
+        for _ in range(d.count(2, 8)):
+            x, z = span(d(0.08, 0.3), d(0.15, length - 0.15)), span(d(0.08, 0.32), d(0.9, 1.9))
+            item.box(x, (0, 0.004), z, d.pick(paints.white, paints.printed)(d))
+        return item
     if style == "wainscot":
         top = d(0.8, 1.5)
         item.box((0, length), (0, 0.008), (0, top), paint)
