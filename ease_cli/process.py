@@ -4,7 +4,7 @@ import ctypes
 import os
 import platform
 
-_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # mallopt's parameters
+_TRIM_THRESHOLD, _MMAP_THRESHOLD, _ARENA_MAX = -1, -3, -8  # mallopt's parameters
 
 
 def keep_freed_memory() -> None:
@@ -13,6 +13,7 @@ def keep_freed_memory() -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(_MMAP_THRESHOLD, 256 << 20)
         libc.mallopt(_TRIM_THRESHOLD, 512 << 20)
+        libc.mallopt(_ARENA_MAX, 1)  # or what one thread frees is of no use to another
 
 
 def wait_briefly_for_threads() -> None:

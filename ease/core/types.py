@@ -233,7 +233,7 @@ class Segmentation:
     @property
     def point_classes(self) -> np.ndarray:
         """Each point's object's class or, from a model that knows surfaces, its own."""
-        classes = np.append(self.classes, np.int32(BACKGROUND))[self.instance]
+        classes = np.append(self.classes, np.int32(BACKGROUND)).take(self.instance)
         return classes if self.semantic is None else np.where(classes < 0, self.semantic, classes)
 
     @property
@@ -243,7 +243,7 @@ class Segmentation:
 
     @property
     def point_scores(self) -> np.ndarray:
-        return np.append(self.scores, np.float32(0))[self.instance]
+        return np.append(self.scores, np.float32(0)).take(self.instance)
 
     def as_instances(self) -> Instances:
         ends = np.bincount(self.instance + 1, minlength=len(self.scores) + 1).cumsum()

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from ease.geometry.runs import run_starts
+from ease.geometry.sorting import stable_order
 
 _KEY_BITS = 63
 
@@ -14,7 +15,7 @@ _KEY_BITS = 63
 class Grouping:
     """Groups are numbered by rising key."""
 
-    order: np.ndarray  # [rows]: brings each group's rows together
+    order: np.ndarray  # [rows]: brings each group's rows together, in their own order
     starts: np.ndarray  # [groups]: where each begins in `order`
 
     def __len__(self) -> int:
@@ -34,7 +35,7 @@ class Grouping:
     @cached_property
     def first_row(self) -> np.ndarray:
         """[groups]: the lowest row number in each."""
-        return np.minimum.reduceat(self.order, self.starts)
+        return self.order[self.starts]
 
     def reduce(self, combine: np.ufunc, values: np.ndarray) -> np.ndarray:
         """[groups, ...]: each group's values, combined by `np.add`, `np.maximum` or the like."""
@@ -42,8 +43,8 @@ class Grouping:
 
 
 def group_by_key(keys: np.ndarray) -> Grouping:
-    order = np.argsort(keys)
-    return Grouping(order, run_starts(keys[order]))
+    order = stable_order(keys)
+    return Grouping(order, run_starts(keys.take(order)))
 
 
 def group_by_cell(points: np.ndarray, size: float) -> Grouping:

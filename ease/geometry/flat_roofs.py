@@ -24,8 +24,8 @@ def flat_roofs(
     embankment runs off the cloud's edge.
     """
     cells = GroundCells.of(xyz, is_ground, cell)
-    nearest, z = cells.nearest, xyz[:, 2]
-    # Ground points whose territories meet, with the higher one first.
+    nearest = cells.nearest
+    # Ground points whose territories meet.
     first = np.concatenate([nearest[1:].ravel(), nearest[:, 1:].ravel()])
     second = np.concatenate([nearest[:-1].ravel(), nearest[:, :-1].ravel()])
     first, second = first[first != second], second[first != second]
@@ -33,22 +33,25 @@ def flat_roofs(
     drop = np.abs(step[:, 2])
     if not (drop > _DROP).any():
         return np.zeros(len(xyz), bool)
-    upper, lower = np.where(step[:, 2] > 0, [first, second], [second, first])
-    run = np.hypot(step[:, 0], step[:, 1])
+    run = np.sqrt(step[:, 0] ** 2 + step[:, 1] ** 2)
     joined = drop < np.minimum(_ROUGHNESS + _STEEPEST_GROUND * run, _DROP)
-    patch = graph_components(len(xyz), np.column_stack([upper, lower])[joined])
+    patch = graph_components(len(xyz), np.column_stack([first[joined], second[joined]]))
+    first, second, rise = first[~joined], second[~joined], step[~joined, 2]
+    upper, lower = np.where(rise > 0, [first, second], [second, first])
 
     def per_patch(rows: np.ndarray) -> np.ndarray:
         return np.bincount(patch[rows], minlength=len(xyz))
 
     between = patch[upper] != patch[lower]
-    down, up = per_patch(upper[between & (drop > _DROP)]), per_patch(lower[between])
-    support = cells.support  # [points]
-    offset = xyz - xyz.take(support, axis=0)
-    near = is_building & (np.hypot(offset[:, 0], offset[:, 1]) < _RIM_CELLS * cell)
-    level = near & (np.abs(z - z[support]) < _LEVEL_WITH)
+    down, up = per_patch(upper[between & (np.abs(rise) > _DROP)]), per_patch(lower[between])
     is_roof = down > _MOSTLY_DOWN * (down + up)
-    at_edge = np.concatenate([nearest[[0, -1]].ravel(), nearest[:, [0, -1]].ravel()])
-    is_roof &= per_patch(at_edge) == 0
-    is_roof &= per_patch(support[level]) > _ROOF_RIM * per_patch(support[near])
+    is_roof[patch[np.concatenate([nearest[[0, -1]].ravel(), nearest[:, [0, -1]].ravel()])]] = False
+    if not is_roof.any():
+        return np.zeros(len(xyz), bool)
+    support = cells.support  # [points]
+    under = support[is_building]
+    offset = xyz[is_building] - xyz.take(under, axis=0)
+    near = np.hypot(offset[:, 0], offset[:, 1]) < _RIM_CELLS * cell
+    level = near & (np.abs(offset[:, 2]) < _LEVEL_WITH)
+    is_roof &= per_patch(under[level]) > _ROOF_RIM * per_patch(under[near])
     return is_ground & is_roof[patch[support]]

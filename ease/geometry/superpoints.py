@@ -6,7 +6,7 @@ import numba
 import numpy as np
 
 from ease.core.types import PointCloud
-from ease.geometry.components import find_root
+from ease.geometry.graphs import find_root, numbered_sets
 from ease.geometry.neighbours import nearest_neighbours
 from ease.geometry.normals import (
     face_cross_products,
@@ -15,12 +15,12 @@ from ease.geometry.normals import (
     sum_at_vertices,
     unit,
 )
+from ease.geometry.sorting import stable_order
 from ease.geometry.voxels import voxelise
 
 _THRESHOLD, _MIN_SIZE = 0.01, 20  # ScanNet's own
 _POINT_SPACING = 0.02  # metres; ScanNet's meshes are about this fine
 _POINT_LINKS = 6  # graph edges from each point
-_ROW_BITS = 32
 
 
 def with_superpoints(cloud: PointCloud) -> tuple[PointCloud, np.ndarray]:
@@ -71,19 +71,9 @@ def merge_segments(
     Negative weights count as zero, and equal ones keep their order.
     """
     weights = np.where(weights > 0, weights, 0).astype(np.float32, copy=False)
-    order = _stable_order(weights)
+    order = stable_order(weights.view(np.int32))  # such floats sort as their bits do
     edges = edges.astype(np.int32, copy=False).take(order, axis=0)
     return _merge(count, edges, weights[order], np.float32(threshold), min_size)
-
-
-def _stable_order(weights: np.ndarray) -> np.ndarray:
-    """A stable argsort of float32 that is not negative, by sorting values, which is much faster.
-
-    Such floats sort as their bits do. Each key has those in its upper half and its row below.
-    """
-    keys = (weights.view(np.int32).astype(np.int64) << _ROW_BITS) | np.arange(len(weights))
-    keys.sort()
-    return keys & (2**_ROW_BITS - 1)
 
 
 def _dot(first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -95,7 +85,7 @@ def _merge(
     count: int, edges: np.ndarray, weights: np.ndarray, threshold: np.float32, min_size: int
 ) -> np.ndarray:
     parent, size = np.empty(count, np.int32), np.empty(count, np.int32)
-    limit, segment = np.empty(count, np.float32), np.empty(count, np.int32)
+    limit = np.empty(count, np.float32)
     for node in range(count):
         parent[node], size[node], limit[node] = node, 1, threshold
     for absorbing in (False, True):
@@ -108,10 +98,4 @@ def _merge(
                 parent[b] = a
                 size[a] += size[b]
                 limit[a] = weights[edge] + threshold / np.float32(size[a])
-    roots = 0
-    for node in range(count):
-        segment[node] = roots
-        roots += parent[node] == node
-    for node in range(count):
-        segment[node] = segment[find_root(parent, parent[node])]
-    return segment
+    return numbered_sets(parent)

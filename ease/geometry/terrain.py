@@ -5,9 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
-from ease.geometry.voxels import bounds
-
 _FIT_REACH = 2  # cells either side, over which a slope is fitted and to which it is extended
+_CELLS_IN_REACH = (2 * _FIT_REACH + 1) ** 2
 _LEVELLING = 0.02  # pulls a slope that few points determine towards zero
 _STEEPEST = 3.0
 _PIT_DEPTH = 3  # cells
@@ -23,7 +22,7 @@ class TerrainFit(NamedTuple):
 class GroundCells(NamedTuple):
     """A cloud seen from above. The rasters are [width, depth], and hold rows of the cloud."""
 
-    columns: np.ndarray  # int32 [points, 2]: each point's cell
+    columns: np.ndarray  # int32 [2, points]: each point's cell
     lowest: np.ndarray  # each cell's lowest ground point, or -1
     nearest: np.ndarray  # the same, or else the nearest cell's
 
@@ -37,7 +36,7 @@ class GroundCells(NamedTuple):
     @property
     def support(self) -> np.ndarray:
         """[points]: the ground point under or nearest to each."""
-        return self.nearest[self.columns[:, 0], self.columns[:, 1]]
+        return self.nearest.take(self.columns[0] * self.nearest.shape[1] + self.columns[1])
 
 
 def fit_terrain(xyz: np.ndarray, is_ground: np.ndarray, cell: float) -> TerrainFit:
@@ -64,29 +63,34 @@ def pits(xyz: np.ndarray, is_ground: np.ndarray, cell: float) -> np.ndarray:
 def _lowest_in_columns(
     xyz: np.ndarray, is_ground: np.ndarray, cell: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    columns = ((xyz[:, :2] - bounds(xyz)[0][:2]) / np.float32(cell)).astype(np.int32)
-    return columns, _lowest_ground(xyz, columns, is_ground, *(bounds(columns)[1] + 1))
+    axes = np.ascontiguousarray(xyz.T[:2])
+    columns = ((axes - axes.min(axis=1, keepdims=True)) / np.float32(cell)).astype(np.int32)
+    return columns, _lowest_ground(xyz, columns, is_ground, *(columns.max(axis=1) + 1))
+
+
+@njit(cache=True, nogil=True)
+def _around(lowest: np.ndarray, x: int, y: int, rows: np.ndarray) -> int:
+    """Put the points of the other cells within reach into `rows`, and return how many."""
+    count = 0
+    for i in range(max(x - _FIT_REACH, 0), min(x + _FIT_REACH + 1, lowest.shape[0])):
+        for j in range(max(y - _FIT_REACH, 0), min(y + _FIT_REACH + 1, lowest.shape[1])):
+            rows[np.uint32(count)] = other = lowest[np.uint32(i), np.uint32(j)]
+            count += (other >= 0) & (other != lowest[x, y])
+    return count
 
 
 @njit(cache=True, nogil=True)
 def _is_pit(z: np.ndarray, lowest: np.ndarray) -> np.ndarray:
-    is_pit = np.zeros(len(z), np.bool_)
-    width, depth = lowest.shape
-    for x in range(width):
-        for y in range(depth):
-            row = lowest[x, y]
-            if row < 0:
-                continue
-            level = higher = lower = 0
-            for i in range(max(x - _FIT_REACH, 0), min(x + _FIT_REACH + 1, width)):
-                for j in range(max(y - _FIT_REACH, 0), min(y + _FIT_REACH + 1, depth)):
-                    other = lowest[i, j]
-                    if other >= 0 and other != row:
-                        rise = z[other] - z[row]
-                        higher += rise > _PIT_DEPTH
-                        lower += rise < -_PIT_DEPTH
-                        level += abs(rise) <= _PIT_DEPTH
-            is_pit[row] = level == 0 and higher >= _PIT_NEIGHBOURS * (1 + lower)
+    is_pit, others = np.zeros(len(z), np.bool_), np.empty(_CELLS_IN_REACH, np.uint32)
+    for x, y in np.ndindex(*lowest.shape):
+        row, before = lowest[x, y], lowest[x, max(y - 1, 0)]
+        if row < 0 or (0 <= before != row and abs(z[before] - z[row]) <= _PIT_DEPTH):
+            continue  # as nearly all are, it is level with the cell before it
+        count, higher, lower = _around(lowest, x, y, others), 0, 0
+        for entry in range(count):
+            higher += z[others[entry]] - z[row] > _PIT_DEPTH
+            lower += z[others[entry]] - z[row] < -_PIT_DEPTH
+        is_pit[row] = higher + lower == count and higher >= _PIT_NEIGHBOURS * (1 + lower)
     return is_pit
 
 
@@ -97,7 +101,7 @@ def _lowest_ground(
     """[width, depth]: the row of each cell's lowest ground point, or -1."""
     lowest = np.full((width, depth), -1, np.int32)
     for row in range(len(xyz)):
-        x, y = columns[row, 0], columns[row, 1]
+        x, y = columns[0, row], columns[1, row]
         if is_ground[row] and (lowest[x, y] < 0 or xyz[row, 2] < xyz[lowest[x, y], 2]):
             lowest[x, y] = row
     return lowest
@@ -106,28 +110,23 @@ def _lowest_ground(
 @njit(cache=True, nogil=True, fastmath=True)
 def _fit_slopes(xyz: np.ndarray, lowest: np.ndarray) -> np.ndarray:
     """[points, 2]: for the points in `lowest`, least squares over their neighbours."""
-    slopes = np.zeros((len(xyz), 2), np.float32)
-    width, depth = lowest.shape
-    for x in range(width):
-        for y in range(depth):
-            row = lowest[x, y]
-            if row < 0:
-                continue
-            xx, xy, yy, xz, yz = _LEVELLING, 0.0, _LEVELLING, 0.0, 0.0
-            for i in range(max(x - _FIT_REACH, 0), min(x + _FIT_REACH + 1, width)):
-                for j in range(max(y - _FIT_REACH, 0), min(y + _FIT_REACH + 1, depth)):
-                    other = lowest[i, j]
-                    if other < 0:
-                        continue
-                    dx, dy = xyz[other, 0] - xyz[row, 0], xyz[other, 1] - xyz[row, 1]
-                    dz = xyz[other, 2] - xyz[row, 2]
-                    # By distance in space, so that the far side of a step counts for little.
-                    weight = 1 / (1 + dx * dx + dy * dy + dz * dz) ** 2
-                    xx, xy, yy = xx + weight * dx * dx, xy + weight * dx * dy, yy + weight * dy * dy
-                    xz, yz = xz + weight * dx * dz, yz + weight * dy * dz
-            determinant = xx * yy - xy * xy
-            slopes[row, 0] = min(max((xz * yy - yz * xy) / determinant, -_STEEPEST), _STEEPEST)
-            slopes[row, 1] = min(max((yz * xx - xz * xy) / determinant, -_STEEPEST), _STEEPEST)
+    slopes, others = np.zeros((len(xyz), 2), np.float32), np.empty(_CELLS_IN_REACH, np.uint32)
+    for x, y in np.ndindex(*lowest.shape):
+        row = lowest[x, y]
+        if row < 0:
+            continue
+        xx, xy, yy, xz, yz = _LEVELLING, 0.0, _LEVELLING, 0.0, 0.0
+        own_x, own_y, own_z = xyz[row, 0], xyz[row, 1], xyz[row, 2]
+        for entry in range(_around(lowest, x, y, others)):
+            other = others[entry]
+            dx, dy, dz = xyz[other, 0] - own_x, xyz[other, 1] - own_y, xyz[other, 2] - own_z
+            # By distance in space, so that the far side of a step counts for little.
+            weight = 1 / (1 + dx * dx + dy * dy + dz * dz) ** 2
+            xx, xy, yy = xx + weight * dx * dx, xy + weight * dx * dy, yy + weight * dy * dy
+            xz, yz = xz + weight * dx * dz, yz + weight * dy * dz
+        determinant = xx * yy - xy * xy
+        slopes[row, 0] = min(max((xz * yy - yz * xy) / determinant, -_STEEPEST), _STEEPEST)
+        slopes[row, 1] = min(max((yz * xx - xz * xy) / determinant, -_STEEPEST), _STEEPEST)
     return slopes
 
 
@@ -137,8 +136,9 @@ def _nearest(lowest: np.ndarray, columns: np.ndarray) -> np.ndarray:
     nearest = lowest.copy()
     width, depth = lowest.shape
     for sign in (1, -1):
-        for index in range(width * depth):
-            x, y = divmod(index if sign > 0 else width * depth - 1 - index, depth)
+        for x, y in np.ndindex(width, depth):
+            if sign < 0:
+                x, y = width - 1 - x, depth - 1 - y
             if lowest[x, y] >= 0:
                 continue
             least = np.inf
@@ -146,7 +146,7 @@ def _nearest(lowest: np.ndarray, columns: np.ndarray) -> np.ndarray:
                 i, j = x - sign * step_x, y - sign * step_y
                 row = nearest[i, j] if 0 <= i < width and 0 <= j < depth else -1
                 if row >= 0:
-                    squared = (columns[row, 0] - x) ** 2 + (columns[row, 1] - y) ** 2
+                    squared = (columns[0, row] - x) ** 2 + (columns[1, row] - y) ** 2
                     if squared < least:
                         nearest[x, y], least = row, squared
     return nearest

@@ -30,17 +30,28 @@ class Voxels:
 
 def voxelise(xyz: np.ndarray, size: float, origin: np.ndarray | None = None) -> Voxels:
     """Group finite points on a grid that starts at `origin`, or else at their lowest corner."""
+    return _grouped(grid_coords(xyz, size, origin))
+
+
+def grid_coords(xyz: np.ndarray, size: float, origin: np.ndarray | None = None) -> np.ndarray:
+    """int32 [points, 3]: the coordinates of each point's voxel."""
     xyz = np.ascontiguousarray(xyz, np.float32)
     if origin is None:
         origin = bounds(xyz)[0] if len(xyz) else np.zeros(3)
-    return group_cells(_cells(xyz, origin.astype(np.float64), 1 / size))
+    return _from_corner(_cells(xyz, origin.astype(np.float64), 1 / size))
 
 
 def group_cells(cells: np.ndarray) -> Voxels:
     """Group points by their integer grid cells, which may be negative."""
-    cells = np.ascontiguousarray(cells, np.int64)
+    return _grouped(_from_corner(np.ascontiguousarray(cells, np.int64)))
+
+
+def _from_corner(cells: np.ndarray) -> np.ndarray:
     low, high = bounds(cells) if len(cells) else np.zeros((2, 3), np.int64)
-    coords = (cells - aligned_corner(low, high)).astype(np.int32)
+    return (cells - aligned_corner(low, high)).astype(np.int32)
+
+
+def _grouped(coords: np.ndarray) -> Voxels:
     groups = group_by_key(morton_keys(coords))
     first_point = groups.first_row.astype(np.int32)
     return Voxels(coords.take(first_point, axis=0), groups.of_row, first_point)
@@ -59,20 +70,24 @@ def aligned_corner(low: np.ndarray, high: np.ndarray) -> np.ndarray:
 
 def bounds(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The lowest and highest corner. Column by column is ten times faster than `axis=0`."""
-    return np.array([axis.min() for axis in points.T]), np.array([axis.max() for axis in points.T])
+    axes = np.ascontiguousarray(points.T)
+    return axes.min(axis=1), axes.max(axis=1)
 
 
 def group_sum(values: np.ndarray, group: np.ndarray, count: int) -> np.ndarray:
     """The float64 sum of the rows in each of `count` groups."""
-    columns = np.ascontiguousarray(values if values.ndim > 1 else values[:, None], np.float32)
-    sums = _group_sum(columns, np.ascontiguousarray(group, np.int32), count)
-    return sums.reshape(count, *values.shape[1:])
+    return _per_group(values, group, count, False)
 
 
 def group_mean(values: np.ndarray, group: np.ndarray, count: int) -> np.ndarray:
     """The float32 mean of the rows in each of `count` groups; zero for an empty group."""
-    sizes = np.bincount(group, minlength=count).clip(1)
-    return (group_sum(values, group, count).T / sizes).T.astype(np.float32, order="C")
+    return _per_group(values, group, count, True).astype(np.float32)
+
+
+def _per_group(values: np.ndarray, group: np.ndarray, count: int, mean: bool) -> np.ndarray:
+    columns = np.ascontiguousarray(values if values.ndim > 1 else values[:, None], np.float32)
+    sums = _group_sum(columns, np.ascontiguousarray(group, np.int32), count, mean)
+    return sums.reshape(count, *values.shape[1:])
 
 
 def spread_bits(value: Any) -> Any:
@@ -111,9 +126,14 @@ def _cells(xyz: np.ndarray, origin: np.ndarray, per_metre: float) -> np.ndarray:
 
 
 @njit(cache=True, nogil=True)
-def _group_sum(values: np.ndarray, group: np.ndarray, count: int) -> np.ndarray:
-    sums = np.zeros((count, values.shape[1]))
+def _group_sum(values: np.ndarray, group: np.ndarray, count: int, mean: bool) -> np.ndarray:
+    sums, sizes = np.zeros((count, values.shape[1])), np.zeros(count, np.int32)
     for row in range(len(values)):
+        own = np.uint32(group[row])  # unsigned, which spares numba's test for a negative index
+        sizes[own] += 1
         for column in range(values.shape[1]):
-            sums[group[row], column] += values[row, column]
+            sums[own, column] += values[row, column]
+    for own in range(count if mean else 0):
+        for column in range(values.shape[1] if sizes[own] > 1 else 0):
+            sums[own, column] /= sizes[own]
     return sums

@@ -150,6 +150,22 @@ class _CopiedEvlrs(VLRList):
         return stream.tell() - start
 
 
+def _copied_spans(source: np.dtype, copied: np.dtype, names: dict[str, str]) -> list[list[int]]:
+    """The offset in each record, and the size, of every run of fields that stay side by side."""
+    assert source.fields and copied.fields
+    spans: list[list[int]] = []
+    for name, new_name in names.items():
+        old, new = source.fields[name][1], copied.fields[new_name][1]
+        if not spans or not old - spans[-1][0] == new - spans[-1][1] == spans[-1][2]:
+            spans.append([old, new, 0])
+        spans[-1][2] += source[name].itemsize
+    return spans
+
+
+def _bytes_at(records: np.ndarray, offset: int, size: int) -> np.ndarray:
+    return records.getfield(f"V{size}", offset)
+
+
 class LasCopy(_LasWriter):
     """Keeps the stored integers, the point format, the extra fields and the header's records."""
 
@@ -169,20 +185,22 @@ class LasCopy(_LasWriter):
             if new != extra.name.decode(errors="replace"):
                 extra.name = new.encode()[:NAME_BYTES]
         replaced = {*source.extras, *(RGB if changes.recolour else ())}
-        self.names = {n: n for n in source.dtype.names or () if n not in replaced} | renamed
+        names = {n: n for n in source.dtype.names or () if n not in replaced} | renamed
         vlrs = [
             laspy.VLR(vlr.user, vlr.number, vlr.description, content)
             for vlr, content in source.vlrs.items()
             if not _is_rebuilt(vlr)
         ]
-        undescribed = source.dtype[UNDESCRIBED].itemsize if UNDESCRIBED in self.names else 0
+        undescribed = source.dtype[UNDESCRIBED].itemsize if UNDESCRIBED in names else 0
         self.begin(header, vlrs, extras, undescribed)
+        self.spans = _copied_spans(source.dtype, self.dtype, names)
 
     def write_rows(
         self, chunk: Chunk, added: dict[str, np.ndarray], colours: dict[str, np.ndarray]
     ) -> None:
         points = self.new_records(len(chunk), colours)
-        points.array[list(self.names.values())] = chunk.records[list(self.names)]
+        for old, new, size in self.spans:  # several times faster than field by field
+            _bytes_at(points.array, new, size)[:] = _bytes_at(chunk.records, old, size)
         self.fill_in(points, added)
         self.append(points)
 

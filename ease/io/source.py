@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ease.core import asprs
+from ease.core.ahead import one_ahead
 from ease.core.errors import EaseError
 from ease.geometry.summary import CloudSummariser, CloudSummary
 from ease.io.stamp import Stamp
@@ -190,6 +191,10 @@ class CloudFile(ABC):
         return None
 
     @property
+    def is_chunked(self) -> bool:
+        return self.count > CHUNK_POINTS
+
+    @property
     def class_names(self) -> tuple[str, ...]:
         return self.stamp.classes
 
@@ -251,7 +256,8 @@ class CloudFile(ABC):
         small = self.decoded_bytes <= CACHE_BYTES
         start = 0
         with naming(self.path):
-            for records in self._all_records if small else self.read_records(geometry_only):
+            blocks = self._all_records if small else one_ahead(self.read_records(geometry_only))
+            for records in blocks:
                 yield Chunk(self, start, records)
                 start += len(records)
 

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from ease.geometry.voxels import group_mean
 from ease.model.ragged import Ragged
 from ease.settings import Transformer
 
@@ -44,6 +45,8 @@ def init_xavier(module: nn.Module) -> None:
 
 def pool(features: Tensor, group: Tensor, count: int) -> Tensor:
     """The float32 mean [count, width] of the [rows, width] features in each group."""
+    if features.is_cpu and not features.requires_grad:  # torch adds one row a call
+        return torch.from_numpy(group_mean(features.float().numpy(), group.numpy(), count))
     sums = features.new_zeros(count, features.shape[1], dtype=torch.float32)
     sums.index_add_(0, group, features.float())
     sizes = sums.new_zeros(count).index_add_(0, group, sums.new_ones(len(group)))  # [count]

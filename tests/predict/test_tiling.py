@@ -87,7 +87,7 @@ def test_the_store_holds_each_voxels_mean(tmp_path):
     pieces = map(cloud.take, np.array_split(np.arange(len(xyz)), 4))
     stored = store.build_store(pieces, VOXEL, tmp_path / "store")
     (tile,) = plan_tiles(stored.cells, 10**6, 1)
-    voxels, window = stored.coords(tile), stored.window(tile)
+    voxels, window = stored.coords(tile).T, stored.window(tile)
     cells, cell, counts = np.unique(xyz // VOXEL, axis=0, return_inverse=True, return_counts=True)
     sums = np.zeros((len(cells), 6))
     np.add.at(sums, cell, np.hstack([xyz, cloud.rgb]))

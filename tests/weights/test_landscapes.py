@@ -94,9 +94,9 @@ def test_blocks_of_queries_find_the_objects_that_all_at_once_do(ease, monkeypatc
     xyz, _ = hamlet(side=168)
     sizes, query_blocks = [], seeded.query_blocks
 
-    def watched(centres, most):
-        blocks = query_blocks(centres, most)
-        sizes.extend(map(len, blocks))
+    def watched(*places):
+        blocks = list(query_blocks(*places))
+        sizes.extend(len(block.queries) for block in blocks)
         return blocks
 
     monkeypatch.setattr(seeded, "query_blocks", watched)

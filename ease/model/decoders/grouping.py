@@ -13,6 +13,7 @@ from ease.model.layers import pool
 from ease.model.outputs import BatchFeatures, VoxelGroups
 
 _LEAST_VOXELS = 3
+_UPPER_HALF = -(1 << 16)  # of a float32
 _UNKNOWN_EDGE = 0.5  # without an edge head
 _EARLIER_OFFSETS = 13  # of the 27: they name every pair of neighbours once
 _WEIGHT_WITHOUT_EDGE = 0.25  # so that unlike voxels stay apart even where no edge is seen
@@ -39,6 +40,7 @@ def group_voxels(
         descriptors.cpu().numpy(),
         edge.float().cpu().numpy(),
     )
+    weights.view(np.int32)[:] &= _UPPER_HALF  # which halves the time to sort them
     least = _LEAST_VOXELS if threshold else 0
     group = merge_segments(int(kept.sum()), pairs, weights, threshold, least)  # [nodes]
     background = int(group.max(initial=-1)) + 1

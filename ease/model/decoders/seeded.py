@@ -34,7 +34,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ease.model.decoders.blocks import query_blocks, rows_near
+from ease.model.decoders.blocks import query_blocks
 from ease.model.decoders.grouping import group_voxels
 from ease.model.farthest_points import farthest_points
 from ease.model.layers import (
@@ -77,9 +77,8 @@ _LEAST_MASK_PROB = 0.2  # fainter cells have no say
 _CENTRE_INERTIA = 0.1  # the old centre's weight, in cells
 
 # A large scene on a CPU.
-_MOST_AT_ONCE, _BLOCK_QUERIES = 192, 96  # more queries than the first go in blocks of the second
-_BLOCK_REACH = 2  # a block sees the keys and units whose votes lie this near to its centres
-_OUT_OF_SIGHT = -20.0  # the mask logit of all others
+_MOST_AT_ONCE = 192  # more queries go in blocks
+_OUT_OF_SIGHT = -20.0  # the mask logit of the units that a block does not see
 
 # Rotary positions, in radians per ten voxels. The channel pairs cycle through the three axes.
 _HIGHEST_FREQUENCY = 4
@@ -115,7 +114,12 @@ class _Keys:
 
     rows: Ragged
     features: Tensor  # [scenes, keys, width]
+    rope: Tensor  # [scenes, keys, head width / 2]
     mask_inputs: MaskInputs
+
+    @classmethod
+    def padded(cls, rows: Ragged, features: Tensor, rope: Tensor, inputs: MaskInputs) -> Self:
+        return cls(rows, rows.pad(features), rows.pad(rope), inputs.padded(rows))
 
 
 class SeededMaskDecoder(nn.Module):
@@ -198,7 +202,7 @@ class SeededMaskDecoder(nn.Module):
             layers, queries = self._refine_blocks(queries, centres, key_features, at_keys, units)
         else:
             queries, centres = query_rows.pad(queries), query_rows.pad(centres)
-            keys = _Keys(key_rows, key_rows.pad(key_features), at_keys.padded(key_rows))
+            keys = _Keys.padded(key_rows, key_features, self._rope(at_keys.position), at_keys)
             units = units.padded(unit_rows)
             layers, queries = self._refine(queries, centres, query_rows, keys, units)
         found = Seeds(seeds, class_logits, offsets * self.scale)
@@ -247,7 +251,6 @@ class SeededMaskDecoder(nn.Module):
         self, queries: Tensor, centres: Tensor, query_rows: Ragged, keys: _Keys, units: MaskInputs
     ) -> tuple[list[Prediction], Tensor]:
         """What the queries predict at first and after each layer, and the last queries."""
-        key_rope = self._rope(keys.mask_inputs.position)
         real_queries = query_rows.real[:, None] if query_rows.has_padding else None
         predictions: list[Prediction] = []
         quality = prior_logits = None  # the first queries have not yet seen their masks
@@ -262,7 +265,7 @@ class SeededMaskDecoder(nn.Module):
                 break
             centres, attn_mask = self._recentre(mask_params, centres, keys)
             query_rope = self._rope(centres)
-            queries = layer(queries, query_rope, keys.features, key_rope, attn_mask, real_queries)
+            queries = layer(queries, query_rope, keys.features, keys.rope, attn_mask, real_queries)
             queries, prior_logits = self.prior(queries, query_rows)
             quality = self.quality_head(queries)[..., 0].float().sigmoid()  # [scenes, queries]
         return predictions, queries
@@ -274,18 +277,18 @@ class SeededMaskDecoder(nn.Module):
         count, refined = len(queries), torch.empty_like(queries)
         class_logits, quality = queries.new_empty(count, self.classes + 1), queries.new_empty(count)
         masks = queries.new_full((count, len(units.votes)), _OUT_OF_SIGHT)
-        for block in query_blocks(centres, _BLOCK_QUERIES):
-            key = rows_near(at_keys.votes, centres[block], _BLOCK_REACH)
-            unit = rows_near(units.votes, centres[block], _BLOCK_REACH)
-            query_rows, key_rows, unit_rows = (Ragged.of([rows]) for rows in (block, key, unit))
-            near_keys = _Keys(key_rows, keys[key][None], at_keys.take(key).padded(key_rows))
+        rope = self._rope(at_keys.position)
+        for query, key, unit in query_blocks(centres, at_keys.votes, units.votes):
+            query_rows, key_rows, unit_rows = (Ragged.of([rows]) for rows in (query, key, unit))
+            features, key_rope = keys.index_select(0, key), rope.index_select(0, key)
+            near_keys = _Keys.padded(key_rows, features, key_rope, at_keys.take(key))
             near_units = units.take(unit).padded(unit_rows)
             (*_, last), own = self._refine(
-                queries[block][None], centres[block][None], query_rows, near_keys, near_units
+                queries[query][None], centres[query][None], query_rows, near_keys, near_units
             )
             assert last.mask_logits is not None and last.quality is not None
-            refined[block], class_logits[block] = own[0], last.class_logits[0]
-            quality[block], masks[block[:, None], unit] = last.quality[0], last.mask_logits[0]
+            refined[query], class_logits[query] = own[0], last.class_logits[0]
+            quality[query], masks[query[:, None], unit] = last.quality[0], last.mask_logits[0]
         return [Prediction(class_logits[None], masks[None], quality[None])], refined[None]
 
     @torch.no_grad()
@@ -320,8 +323,9 @@ class SeededMaskDecoder(nn.Module):
             return log_distance.baddbmm_(e_and_b, f_and_one.mT, beta=-_DISTANCE_PENALTY)
 
     def _rope(self, position: Tensor) -> Tensor:
-        """Unit complex numbers [scenes, n, head width / 2] that turn each head's channel pairs."""
-        angles = (position[..., None] * self.frequencies).sum(2)
+        """Unit complex numbers [..., head width / 2] that turn each head's channel pairs."""
+        with torch.autocast(position.device.type, enabled=False):
+            angles = position @ self.frequencies
         return torch.complex(angles.cos(), angles.sin())
 
 

@@ -1,6 +1,8 @@
 """A model's classes as the ASPRS codes of a LAS file's Classification."""
 
 from collections.abc import Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -8,6 +10,9 @@ from ease.core import asprs
 from ease.core.errors import EaseError
 from ease.core.types import Segmentation
 from ease.io import Chunk
+
+if TYPE_CHECKING:
+    from scipy.spatial import KDTree
 
 _CODES = {
     "ground": asprs.GROUND,
@@ -32,17 +37,34 @@ def check_classifiable(class_names: tuple[str, ...], model: str) -> None:
         )
 
 
-def asprs_codes(
-    found: Segmentation, chunk: Chunk, xyz: np.ndarray, sample: np.ndarray
-) -> np.ndarray:
-    """uint8 [points]. `sample` holds points of the whole cloud, in the same frame as `xyz`."""
+class Surface:
+    """Roughly where a whole cloud lies, from a sample of it."""
+
+    def __init__(self, sample: np.ndarray) -> None:
+        self.sample = sample
+
+    @cached_property
+    def _from_above(self) -> "KDTree":
+        from scipy.spatial import KDTree
+
+        return KDTree(self.sample[:, :2])
+
+    def is_under(self, xyz: np.ndarray) -> np.ndarray:
+        if not len(xyz) or len(self.sample) < _NEARBY:
+            return np.zeros(len(xyz), bool)
+        nearby = self._from_above.query(xyz[:, :2], _NEARBY)[1]
+        return xyz[:, 2] > np.median(self.sample[nearby, 2], axis=1)
+
+
+def asprs_codes(found: Segmentation, chunk: Chunk, xyz: np.ndarray, surface: Surface) -> np.ndarray:
+    """uint8 [points]. `xyz` is in the same frame as `surface`."""
     table = [_CODES.get(name, asprs.UNCLASSIFIED) for name in (*found.class_names, "")]
-    codes = np.array(table, np.uint8)[found.point_classes]
+    codes = np.array(table, np.uint8).take(found.point_classes)
     heights = np.full(len(xyz), np.nan) if found.heights is None else found.heights
     plants = ~np.isnan(heights) & (codes >= asprs.LOW_VEGETATION) & (codes <= asprs.HIGH_VEGETATION)
     codes[plants] = asprs.LOW_VEGETATION + np.digitize(heights[plants], _VEGETATION_HEIGHTS)
     noise = np.flatnonzero(codes == asprs.LOW_NOISE)
-    codes[noise[_is_high(xyz[noise], heights[noise], sample)]] = asprs.HIGH_NOISE
+    codes[noise[_is_high(xyz[noise], heights[noise], surface)]] = asprs.HIGH_NOISE
     if (own := chunk.classification) is None:
         return codes
 
@@ -57,16 +79,12 @@ def asprs_codes(
     return np.where(kept, own, codes)
 
 
-def _is_high(xyz: np.ndarray, heights: np.ndarray, sample: np.ndarray) -> np.ndarray:
+def _is_high(xyz: np.ndarray, heights: np.ndarray, surface: Surface) -> np.ndarray:
     """Whether each point is over the terrain or, where that is unknown, over the cloud near it."""
     is_high, unknown = heights > 0, np.isnan(heights) & np.isfinite(xyz).all(axis=1)
-    if unknown.any() and len(sample) >= _NEARBY:
-        from scipy.spatial import KDTree
-
-        nearby = KDTree(sample[:, :2]).query(xyz[unknown, :2], _NEARBY)[1]
-        is_high[unknown] = xyz[unknown, 2] > np.median(sample[nearby, 2], axis=1)
+    is_high[unknown] = surface.is_under(xyz[unknown])
     return is_high
 
 
 def _is_among(codes: np.ndarray, wanted: Sequence[int]) -> np.ndarray:
-    return np.isin(np.arange(256), wanted)[codes]
+    return np.isin(np.arange(256), wanted).take(codes)

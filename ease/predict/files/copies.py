@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from ease.core.ahead import one_ahead
 from ease.core.progress import Progress
 from ease.core.types import BACKGROUND, Segmentation
 from ease.io import Chunk, CloudFile, copy_writer
@@ -15,7 +16,7 @@ from ease.io.repeats import Box
 from ease.io.result import segmented_stamp
 from ease.io.seal import remove_sealed, sealed_path
 from ease.io.table import SEGMENT_FIELDS, InstanceTable, TableBuilder, table_path
-from ease.predict.files.classify import asprs_codes
+from ease.predict.files.classify import Surface, asprs_codes
 from ease.predict.files.options import Options
 from ease.predict.files.plan import SurveyPlan, is_wanted
 from ease.predict.window.ground import settle_points
@@ -37,13 +38,13 @@ class SurveyWriter:
         self.plan, self.label, self.class_names, self.key = plan, label, class_names, key
         self.options, self.progress = options, progress
         self.table = TableBuilder(plan.frame, boxes=boxes) if options.table else None
+        self.surface = Surface(plan.summary.points - plan.frame.origin)
         self.ids: dict[Path, np.ndarray] = {}  # of the objects in each output
 
     def write(self, source: CloudFile, start: int, out: Path, alone: bool) -> dict[str, int]:
         """Returns the objects by class, commonest first. A file that is `alone` gets its table."""
         frame, classify = self.plan.frame, self.options.classify
         stamp = segmented_stamp(source, self.class_names, self.plan.surfaces, frame, self.key)
-        sample = self.plan.summary.points - frame.origin
         objects: dict[int, int] = {}
         with (
             ExitStack() as after_cloud,
@@ -52,8 +53,9 @@ class SurveyWriter:
                 source, out, SEGMENT_FIELDS, classify=classify, stamp=stamp, progress=self.progress
             ) as writer,
         ):
-            for chunk, xyz, found in self._labelled(source, start):
-                codes = asprs_codes(found, chunk, xyz, sample) if classify else None
+            labelled = self._labelled(source, start)
+            for chunk, xyz, found in one_ahead(labelled) if source.is_chunked else labelled:
+                codes = asprs_codes(found, chunk, xyz, self.surface) if classify else None
                 values = self._wanted_values(found)
                 writer.write(
                     chunk, dict(zip(SEGMENT_FIELDS, values, strict=True)), classification=codes

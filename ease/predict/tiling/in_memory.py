@@ -40,7 +40,7 @@ def segment_directly(cloud: PointCloud, model: WindowModel) -> Segmentation | No
     """The quick way, with the points themselves. None if the cloud needs overlapping tiles."""
     if len(cloud) > DIRECT_POINTS:
         return None
-    keys = grid.voxel_keys(grid.in_voxels(cloud.xyz, model.voxel_size))
+    keys = grid.voxel_keys(cloud.xyz, model.voxel_size)
     ordered = np.sort(keys[keys != grid.OUTSIDE])
     cells = grid.Cells.of(ordered[run_starts(ordered)])
     tiles = model.plan(cells)
@@ -104,6 +104,6 @@ def _segment_crowd(model: WindowModel, retries: int, cloud: PointCloud) -> Segme
     found = model.segment(cloud)
     if model.max_objects is None or len(found.scores) < CROWDED * model.max_objects:
         return found
-    voxels = len(np.unique(grid.voxel_keys(grid.in_voxels(cloud.xyz, model.voxel_size))))
+    voxels = len(np.unique(grid.voxel_keys(cloud.xyz, model.voxel_size)))
     smaller = replace(model, tile_voxels=voxels // 2, concurrent=False)
     return segment_cloud(cloud, uncapped(smaller, retries - 1))

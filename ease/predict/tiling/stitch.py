@@ -40,10 +40,10 @@ class Stitched:
 
     def label(self, xyz: np.ndarray) -> Segmentation:
         """The result for any of the cloud's points."""
-        rows = self.store.rows_of(xyz)
+        rows, within = self.store.find(xyz)
         values = {name: column.read(rows) for name, column in self.values.items()}
         if "terrain" in values:
-            moved(values["terrain"], self.store.steps_from_means(xyz, rows))
+            moved(values["terrain"], self.store.steps_from_means(rows, within))
         instance = self.instance_of_view[self.view.read(rows)]
         found = Segmentation(instance, self.classes, self.scores, self.class_names)
         return found.with_values(values)
@@ -83,12 +83,13 @@ def stitch(
     columns = [[np.array([value])] for value in (-1, BACKGROUND, 0.0, False, 0, 0)]
     for index, (result, rows, view, core) in enumerate(windows()):
         found, count = result.found, len(result.cut) + 1
-        view_of_voxel.write(rows[core], view[core])
+        core_rows = rows[core]
+        view_of_voxel.write(core_rows, view[core])
         for name, own in found.point_values.items():
             if name not in values:
                 blank = np.full(own.shape[1:], POINT_VALUES[name], own.dtype)
                 values[name] = store.new_column(name, blank)
-            values[name].write(rows[core], own[core])
+            values[name].write(core_rows, own.compress(core, axis=0))
         sizes = [np.bincount(found.instance[part] + 1, minlength=count) for part in (core, ~core)]
         per_view = (BACKGROUND, found.classes), (0, found.scores), (False, result.cut)
         added = [np.full(count, index), *(np.append(*each) for each in per_view), *sizes]

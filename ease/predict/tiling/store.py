@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba import njit
 
 from ease.core.types import PointCloud
 from ease.geometry.cells import group_by_key
@@ -39,6 +40,7 @@ _PACKING = {
 }
 _LOWEST = 3  # the byte after the mean position
 _PLACE_STEPS = 256  # along a voxel's side
+_MOST_IN_A_BYTE = 255
 
 
 @dataclass(frozen=True)
@@ -58,29 +60,26 @@ class VoxelStore:
         # Mapped anew for each use, so that the pages touched do not pile up in memory.
         return np.memmap(self.folder / "keys", np.int64, "r")
 
-    def rows_of(self, xyz: np.ndarray) -> np.ndarray:
-        """The voxel of each of the cloud's points, or OUTSIDE."""
-        keys = grid.voxel_keys(grid.in_voxels(xyz, self.voxel_size))
-        order = np.argsort(keys)[np.count_nonzero(keys == grid.OUTSIDE) :]
-        rows = np.full(len(keys), grid.OUTSIDE)
-        if len(order):
-            rows[order] = np.searchsorted(self.keys(), keys[order])  # far faster in order
-        return rows
+    def find(self, xyz: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The voxel of each of the cloud's points, or OUTSIDE, and its place in that voxel."""
+        keys, within = grid.locate(xyz, self.voxel_size)
+        return self.cells.find(np.asarray(self.keys()), keys) if len(self) else keys, within
 
     def new_column(self, name: str, blank: np.ndarray) -> VoxelColumn:
         return VoxelColumn(self.folder / f"column-{name}", len(self), blank)
 
     def coords(self, tile: Tile) -> np.ndarray:
-        """[voxels, 3]: where the window's voxels are on the grid."""
-        corners = self.cells.coords[tile.window] * CELL_VOXELS
+        """int32 [3, voxels]: where the window's voxels are on the grid."""
+        corners = (self.cells.coords[tile.window].T * CELL_VOXELS).astype(np.int32)
         in_cell = grid.voxel_in_cell(self.keys()[self.cells.rows(tile.window)])
-        return corners.repeat(self.cells.counts[tile.window], axis=0) + in_cell
+        return corners.repeat(self.cells.counts[tile.window], axis=1) + in_cell
 
     def window(self, tile: Tile) -> PointCloud:
         """A point for each voxel, measured from a corner of the grid."""
         values = self._values(self.cells.rows(tile.window))
         corner = self.cells.coords[tile.window].min(axis=0) * CELL_VOXELS
-        places = self.coords(tile) - corner + (values[:, :3] + 0.5) / _PLACE_STEPS
+        places = (self.coords(tile) - corner[:, None].astype(np.int32)).astype(np.float32)
+        places += (np.ascontiguousarray(values.T[:3]) + np.float32(0.5)) / _PLACE_STEPS
         step = np.float32(self.voxel_size / _PLACE_STEPS)
         fields: dict[str, Any] = {}
         start = _LOWEST + 1
@@ -92,20 +91,16 @@ class VoxelStore:
         if "normals" in fields:
             fields["normals"] = unit(fields["normals"]) if fields["normals"].any() else None
         return PointCloud(
-            (places * self.voxel_size).astype(np.float32),
+            np.stack(list(places * np.float32(self.voxel_size)), axis=1),
             origin=(corner - grid.REACH) * self.voxel_size,
             depth=(values[:, 2] - values[:, _LOWEST].astype(np.float32)) * step,
             grid_origin=np.zeros(3),
             **fields,
         )
 
-    def steps_from_means(self, xyz: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        """[points, 3]: metres from the mean of its voxel, given as `rows`, to each point."""
-        places = grid.in_voxels(xyz, self.voxel_size)
-        with np.errstate(invalid="ignore"):
-            inside = (places - np.floor(places)).astype(np.float32).T
-        means = (self._values(rows)[:, :3] + np.float32(0.5)) / _PLACE_STEPS
-        return (inside - means) * np.float32(self.voxel_size)
+    def steps_from_means(self, rows: np.ndarray, within: np.ndarray) -> np.ndarray:
+        """[points, 3]: metres from the mean of its voxel to each point that `find` was given."""
+        return _steps(self._values(rows), within, np.float32(self.voxel_size))
 
     def _values(self, rows: np.ndarray) -> np.ndarray:
         stored = np.memmap(self.folder / "values", np.uint8, "r").reshape(len(self), -1)
@@ -143,24 +138,56 @@ def _piece_voxels(
     piece: PointCloud, fields: tuple[str, ...], voxel_size: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """Sorted keys, and for each the mean values followed by the number of points."""
-    places = grid.in_voxels(piece.xyz, voxel_size)
-    keys = grid.voxel_keys(places)
-    voxels = group_by_key(keys)
-    keys, voxel, counts = keys[voxels.first_row], voxels.of_row, voxels.sizes
-    with np.errstate(invalid="ignore"):
-        within = (places - np.floor(places)).astype(np.float32) * _PLACE_STEPS - 0.5  # [3, points]
-    columns = [within.T]
+    keys, within = grid.locate(piece.xyz, voxel_size)
+    inside = np.flatnonzero(keys != grid.OUTSIDE)
+    voxels = group_by_key(keys.take(inside))
+    others = [np.empty((len(keys), 0), np.float32)]
     for name in fields:
         width, scale, zero = _PACKING[name]
-        columns.append(getattr(piece, name).reshape(-1, width) * np.float32(scale) + zero)
-    means = group_mean(np.concatenate(columns, axis=1, dtype=np.float32), voxel, len(keys))
-    means = np.insert(means, _LOWEST, voxels.reduce(np.minimum, within[2]), axis=1)
-    inside = slice(int(len(keys) and keys[0] == grid.OUTSIDE), None)
-    return keys[inside], np.column_stack([_to_bytes(means[inside]), _to_bytes(counts[inside])])
+        others.append(getattr(piece, name).reshape(-1, width) * np.float32(scale) + zero)
+    order, ends = inside.take(voxels.order), np.append(voxels.starts, len(inside))
+    values = _packed(order, ends, within, np.concatenate(others, axis=1, dtype=np.float32))
+    return keys.take(order.take(voxels.starts)), values
+
+
+@njit(cache=True, nogil=True)
+def _packed(
+    order: np.ndarray, ends: np.ndarray, within: np.ndarray, others: np.ndarray
+) -> np.ndarray:
+    """Each voxel's bytes. Its points are those of `order` between two `ends`."""
+    width = others.shape[1]
+    values = np.empty((len(ends) - 1, _LOWEST + width + 2), np.uint8)
+    for voxel in range(len(values)):
+        start, end = ends[voxel], ends[voxel + 1]
+        x = y = z = 0.0
+        lowest, share = 1.0, 1 / (end - start)
+        for entry in range(start, end):
+            row = np.uint64(order[entry])
+            x, y, z = x + within[row, 0], y + within[row, 1], z + within[row, 2]
+            lowest = min(lowest, within[row, 2])
+        for column, place in enumerate((x * share, y * share, z * share, lowest)):
+            values[voxel, column] = min(int(place * _PLACE_STEPS), _MOST_IN_A_BYTE)
+        for column in range(width):
+            total = 0.0
+            for entry in range(start, end):
+                total += others[np.uint64(order[entry]), column]
+            values[voxel, _LOWEST + 1 + column] = min(int(total * share + 0.5), _MOST_IN_A_BYTE)
+        values[voxel, -1] = min(end - start, _MOST_IN_A_BYTE)
+    return values
+
+
+@njit(cache=True, nogil=True)
+def _steps(values: np.ndarray, within: np.ndarray, voxel_size: np.float32) -> np.ndarray:
+    steps = np.empty_like(within)
+    for row in range(len(within)):
+        for axis in range(3):
+            mean = (values[row, axis] + np.float32(0.5)) * np.float32(1 / _PLACE_STEPS)
+            steps[row, axis] = (within[row, axis] - mean) * voxel_size
+    return steps
 
 
 def _to_bytes(values: np.ndarray) -> np.ndarray:
-    return (values.clip(0, 255) + np.float32(0.5)).astype(np.uint8)
+    return (values.clip(0, _MOST_IN_A_BYTE) + np.float32(0.5)).astype(np.uint8)
 
 
 @dataclass(frozen=True)

@@ -161,7 +161,7 @@ def _cut_by_window(store: VoxelStore, tile: Tile, found: Segmentation) -> np.nda
     voxels, instance = store.coords(tile), found.instance
     low, high = (tile.low - MARGIN) * CELL_VOXELS + RIM, (tile.high + MARGIN) * CELL_VOXELS - RIM
     at_rim = np.logical_or.reduce(
-        [(v < a) | (v >= b) for v, a, b in zip(voxels.T, low, high, strict=True)]
+        [(v < a) | (v >= b) for v, a, b in zip(voxels, low, high, strict=True)]
     )
     cut = np.zeros(len(found.scores), bool)
     cut[instance[at_rim & (instance != BACKGROUND)]] = True

@@ -1,5 +1,6 @@
 """A value for each stored voxel, on disk."""
 
+import math
 from pathlib import Path
 
 import numpy as np
@@ -21,7 +22,8 @@ class VoxelColumn:
         return self._mapped().take(rows, axis=0)
 
     def write(self, rows: np.ndarray, values: np.ndarray) -> None:
-        self._mapped()[rows] = values
+        row = f"V{self.dtype.itemsize * math.prod(self.shape[1:])}"  # far faster copied as one item
+        self._mapped().view(row).put(rows, np.ascontiguousarray(values, self.dtype).view(row))
 
     def _mapped(self) -> np.ndarray:
         # Anew for each use, so that the pages touched do not pile up in memory.

@@ -4,6 +4,7 @@ import numpy as np
 from numba import njit
 
 from ease.core.types import BACKGROUND
+from ease.geometry.sorting import stable_order
 from ease.model.outputs import NetworkOutput
 from ease.model.sample import Sample
 from ease.predict.window.candidates import Candidates, point_units
@@ -32,7 +33,7 @@ def _merge_duplicates(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each object's best query, and [objects, queries] weights that average its queries."""
     query, unit = np.divmod(np.flatnonzero(masks), masks.shape[1])
-    by_unit = np.argsort(unit)
+    by_unit = stable_order(unit)
     shared = _shared_sizes(query[by_unit], unit[by_unit], sizes, len(masks))  # [queries, queries]
     volume = shared.diagonal()
     iou = shared / np.maximum(volume[:, None] + volume - shared, 1)

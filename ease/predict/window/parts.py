@@ -34,6 +34,8 @@ def put_together(
     classes, scores = np.empty(0, np.int32), np.empty(0, np.float32)
     values: dict[str, np.ndarray] = {}
     for rows, found in parts:
+        if len(rows) == points:
+            return found
         instance[rows] = np.where(found.instance < 0, BACKGROUND, found.instance + len(scores))
         classes, scores = np.append(classes, found.classes), np.append(scores, found.scores)
         for name, own in found.point_values.items():
