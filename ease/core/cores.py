@@ -1,7 +1,22 @@
-"""How many processor cores this process may use."""
+"""The processor cores that this process may use."""
 
 import os
+from collections.abc import Iterator
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import contextmanager
+
+_MOST_THREADS = 4  # more would only wait for the interpreter
 
 
 def core_count() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@contextmanager
+def all_cores() -> Iterator[Executor]:
+    """Threads for work that is mostly in NumPy, SciPy or shapely. An error drops what waits."""
+    threads = ThreadPoolExecutor(min(core_count(), _MOST_THREADS))
+    try:
+        yield threads
+    finally:
+        threads.shutdown(cancel_futures=True)

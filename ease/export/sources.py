@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -82,11 +83,14 @@ class Sources:
     def measure(self, inventory: bool, progress: Progress) -> InstanceTable:
         """Every object once, in order of id."""
         tables: list[InstanceTable] = []
-        offset = 0
+        offset, has_objects = 0, "instance" in self.fields
         with progress.task("Measuring objects", self.count) as task:
             for paths in self.groups:
                 source = self.open(paths[0])
-                survey = Survey(paths, recorded_frame(source), self._join_classes(source), offset)
+                files = chain([source], map(open_cloud, paths[1:]))
+                chunks = (chunk for file in files for chunk in file.chunks(geometry_only=True))
+                first = list(islice(chunks, source.count > 0))
+                survey = Survey(paths, recorded_frame(source, *first), self._join_classes(source), offset)
                 if tables and column_units(survey.frame) != column_units(tables[0].frame):
                     raise EaseError(
                         f"{self.first.path} and {source.path} differ in their units; "
@@ -94,12 +98,11 @@ class Sources:
                     )
                 boxes = {path: self.boxes[path] for path in paths if path in self.boxes}
                 builder = TableBuilder(survey.frame, inventory, boxes)
-                for path in paths if "instance" in self.fields else ():
-                    for chunk in (source if path == paths[0] else open_cloud(path)).chunks():
-                        instance, scores = instance_ids(chunk), chunk.field("score")
-                        builder.add_chunk(chunk, instance, survey.classes(chunk), scores)
-                        offset = max(offset, survey.id_offset + int(instance.max(initial=-1)) + 1)
-                        task.advance(len(chunk))
+                for chunk in chain(first, chunks) if has_objects else ():
+                    instance, scores = instance_ids(chunk), chunk.field("score")
+                    builder.add_chunk(chunk, instance, survey.classes(chunk), scores)
+                    offset = max(offset, survey.id_offset + int(instance.max(initial=-1)) + 1)
+                    task.advance(len(chunk))
                 table = builder.finish(tuple(self.class_names))
                 _check_named(table, source)
                 if offset - 1 > _LARGEST_ID:

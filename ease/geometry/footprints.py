@@ -52,7 +52,8 @@ def building_outline(hull: shapely.Geometry, xy: np.ndarray) -> shapely.Geometry
             wide &= _holds_circle(np.array([part]), _NARROWEST_COURTYARD)
         outline = shapely.Polygon(part.exterior, list(holes[wide]))
         squared = square_walls(outline, spacing)
-        fits = squared.intersection(outline).area > _LEAST_FIT * squared.union(outline).area
+        shared = squared.intersection(outline).area
+        fits = shared > _LEAST_FIT * (squared.area + outline.area - shared)
         parts.append(squared if fits else outline.simplify(spacing / 2))
     return _without_slivers(shapely.union_all(parts), spacing**2)
 
@@ -95,9 +96,9 @@ def _occupancy(xy: np.ndarray, cell: float) -> tuple[np.ndarray, tuple[np.ndarra
 
 def _eroded(grid: np.ndarray) -> np.ndarray:
     """The cells whose eight neighbours are set too. SciPy's ndimage is slow to import."""
-    grid = np.pad(grid, 1)
-    grid = grid[:-2] & grid[1:-1] & grid[2:]
-    return grid[:, :-2] & grid[:, 1:-1] & grid[:, 2:]
+    eroded, rows = np.zeros_like(grid), grid[:-2] & grid[1:-1] & grid[2:]
+    eroded[1:-1, 1:-1] = rows[:, :-2] & rows[:, 1:-1] & rows[:, 2:]
+    return eroded
 
 
 def _covered(

@@ -23,7 +23,7 @@ _FLOOR_SLACK = 0.3  # metres by which an object may reach under its floor
 _VIEWS = (14.0, 5.0, 0.0)  # metres: the gaps that ever closer fits bridge
 _LEAST_STEP, _KNOLL_SLOPE = 2.0, 0.6  # a closer fit this far over a wider one is not the ground
 _NOISE_SUPPORT = 0.3  # nor is one under it, with this share of the points
-_BATCH = 256
+_BATCH = 64
 
 
 class GroundSamples:
@@ -102,12 +102,14 @@ def _fit(
     usable = np.hypot(normals[..., 0], normals[..., 1]) < _STEEPEST * np.abs(normals[..., 2])
     normals[~usable] = (0, 0, 1)
     normals /= normals[..., 2:]
-    above = normals @ around.transpose(0, 2, 1) - (normals * a).sum(axis=2, keepdims=True)
     tolerance = (_TOLERANCE + _TOLERANCE_PER_METRE * scale)[:, None, None]
-    gain = np.maximum(1 - (above / tolerance) ** 2 / 2, 0)
-    gain[above < -3 * tolerance] = -cost_below
-    best = (gain @ np.sqrt(counts)[..., None])[..., 0].argmax(axis=1)
-    on_plane = np.abs(above[np.arange(len(around)), best]) < 1.5 * tolerance[:, 0]
+    planes = np.dstack([normals, -(normals * a).sum(axis=2)]) / tolerance  # [sets, triples, 4]
+    above = planes @ np.dstack([around, np.ones_like(counts)]).transpose(0, 2, 1)  # in tolerances
+    shortfall = np.square(above)  # twice what a point gains less than one on the plane
+    np.minimum(shortfall, 2, out=shortfall)
+    shortfall += (above < -3) * np.float32(2 * cost_below)
+    best = (shortfall @ np.sqrt(counts)[..., None])[..., 0].argmin(axis=1)
+    on_plane = np.abs(above[np.arange(len(around)), best]) < 1.5
     on_plane &= counts > 0
 
     xy, z = around[..., :2] / scale[:, None, None], around[..., 2]

@@ -1,10 +1,12 @@
 """What a map or a tree list says of each object: its top, ground, footprint and roof."""
 
 from collections.abc import Sequence
+from concurrent.futures import Executor
 
 import numpy as np
 import shapely
 
+from ease.core.cores import all_cores
 from ease.geometry.cells import group_by_key
 from ease.geometry.footprints import (
     building_outline,
@@ -62,15 +64,18 @@ class InventoryBuilder:
         """An INVENTORY record for each of the table builder's summaries of whole objects."""
         inventory = np.zeros(len(objects), INVENTORY)
         top = objects["top"]
-        ground = self.surroundings.ground_under(np.c_[top[:, :2], objects["bottom"]], names)
+        with all_cores() as threads:
+            feet = np.c_[top[:, :2], objects["bottom"]]
+            levels = threads.submit(self.surroundings.ground_under, feet, names)
+            cut = threads.submit(self._are_cut, objects, names)
+            footprints, roofs = self._footprints(objects, widths, names, threads)
+            ground, inventory["cut"] = levels.result(), cut.result()
         ground = np.minimum(np.where(np.isnan(ground), objects["bottom"], ground), top[:, 2])
-        footprints, roofs = self._footprints(objects, widths, names)
         axis = vertical_axis(self.frame)
         inventory["top"] = self.frame.to_file(top)
         inventory["ground_z"] = self.frame.to_file(np.c_[top[:, :2], ground])[:, axis]
         inventory["height"] = top[:, 2] - ground
         inventory["area"] = shapely.area(footprints)
-        inventory["cut"] = self._are_cut(objects, names)
         inventory["roof"] = roofs - ground[:, None]
         xy, owner = shapely.get_coordinates(footprints, return_index=True)
         plan = np.delete(self.frame.to_file(np.c_[xy, ground[owner]]), axis, axis=1)
@@ -84,7 +89,7 @@ class InventoryBuilder:
         return np.isin(np.arange(len(spacing)), owner[at_edge])
 
     def _footprints(
-        self, objects: np.ndarray, widths: np.ndarray, names: Sequence[str]
+        self, objects: np.ndarray, widths: np.ndarray, names: Sequence[str], threads: Executor
     ) -> tuple[np.ndarray, np.ndarray]:
         """Geometries, and the z of the roofs' percentiles. A crown keeps its hull."""
         is_building, is_tree = (
@@ -95,16 +100,19 @@ class InventoryBuilder:
         )
         footprints = with_area(objects["hull"])
         roofs = np.full((len(footprints), len(ROOF_PERCENTILES)), np.nan)
-        for row in np.flatnonzero(is_building):
-            cover = self._cover(objects["instance"][row])
-            roofs[row] = np.percentile(cover[:, 2], ROOF_PERCENTILES)
-            footprints[row] = building_outline(footprints[row], cover[:, :2])
-        footprints[is_building] = without_overlaps(footprints[is_building])
         gaps = least_gaps(footprints, objects["points"], widths)
-        for row in np.flatnonzero(~is_building & ~is_tree & (widths > 2 * gaps)):
+
+        def outline(row: int) -> None:
             cover = self._cover(objects["instance"][row])
-            gap = max(gaps[row], 4 * _cell_sizes(cover, np.zeros(1, int))[0])
-            footprints[row] = carved_hull(footprints[row], cover[:, :2], gap)
+            if is_building[row]:
+                roofs[row] = np.percentile(cover[:, 2], ROOF_PERCENTILES)
+                footprints[row] = building_outline(footprints[row], cover[:, :2])
+            else:
+                gap = max(gaps[row], 4 * _cell_sizes(cover, np.zeros(1, int))[0])
+                footprints[row] = carved_hull(footprints[row], cover[:, :2], gap)
+
+        list(threads.map(outline, np.flatnonzero(is_building | (~is_tree & (widths > 2 * gaps)))))
+        footprints[is_building] = without_overlaps(footprints[is_building])
         return footprints, roofs
 
     def _cover(self, instance: int) -> np.ndarray:

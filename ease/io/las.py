@@ -151,6 +151,7 @@ class LasFile(CloudFile):
             if compressed := self.header.are_points_compressed and self.count:
                 partly = geometry_only and not self.normal_columns
                 layers = GEOMETRY_LAYERS if partly else lazrs.SELECTIVE_DECOMPRESS_ALL
+                layers |= lazrs.SELECTIVE_DECOMPRESS_ALL_EXTRA_BYTES if self.own_columns else 0
                 # The parallel decoder holds whole chunks in memory.
                 parallel = self.largest_chunk <= step
                 kind = lazrs.ParLasZipDecompressor if parallel else lazrs.LasZipDecompressor

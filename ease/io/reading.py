@@ -84,12 +84,12 @@ def find_frame(
     return place_file(source, up, units, progress).frame
 
 
-def recorded_frame(source: CloudFile) -> Frame:
-    """The frame in which `predict` or `edges` saw a file that it wrote."""
+def recorded_frame(source: CloudFile, first: Chunk | None = None) -> Frame:
+    """The frame in which `predict` or `edges` saw a file. Its `first` chunk may be at hand."""
     up, units, anchor = source.stamp.up, source.stamp.units, source.stamp.anchor
     if anchor and source.count and (units or source.stated_crs):
         # Only the anchor would need every point.
-        summary = summarise_cloud(next(source.chunks(geometry_only=True)).measured_xyz)
+        summary = summarise_cloud((first or next(source.chunks(geometry_only=True))).measured_xyz)
         frame = place(str(source.path), summary, up, units, source.stated_crs, checked=False).frame
         if summary.count and np.abs(frame.to_metres(np.array([anchor]))).max() < _ANCHOR_REACH:
             return replace(frame, anchor=np.array(anchor))

@@ -161,7 +161,7 @@ class CloudFile(ABC):
 
     @abstractmethod
     def read_records(self, geometry_only: bool) -> Iterator[np.ndarray]:
-        """Rows as stored. `geometry_only` may leave out what no model reads."""
+        """Rows as stored. `geometry_only` may leave out what no model reads or wrote."""
 
     @abstractmethod
     def decode(self, records: np.ndarray, column: str) -> np.ndarray: ...
@@ -252,7 +252,7 @@ class CloudFile(ABC):
         return list(self.read_records(geometry_only=False))
 
     def chunks(self, geometry_only: bool = False) -> Iterator[Chunk]:
-        """The points in order. `geometry_only` is quicker, but fields are then undefined."""
+        """The points in order. `geometry_only` is quicker, but leaves users' fields undefined."""
         small = self.decoded_bytes <= CACHE_BYTES
         start = 0
         with naming(self.path):

@@ -1,13 +1,16 @@
 """Records filed under integer keys, which move to a temporary file when there are many."""
 
 import weakref
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from io import SEEK_END
 from tempfile import SpooledTemporaryFile
+from threading import Lock
 
 import numpy as np
 
 from ease.geometry.runs import run_starts
+from ease.geometry.sorting import stable_order
 
 _BYTES_IN_MEMORY = 32 << 20
 
@@ -17,16 +20,17 @@ class Spool:
         self.dtype = dtype
         self.file = SpooledTemporaryFile(_BYTES_IN_MEMORY)  # noqa: SIM115
         weakref.finalize(self, self.file.close)
+        self.reading = Lock()
         self.runs = [np.empty((3, 0), np.int64)]  # key, first byte, number of records
 
     def add(self, keys: np.ndarray, records: np.ndarray) -> None:
-        order = np.argsort(keys, kind="stable")
+        order = stable_order(keys)
         starts = run_starts(keys[order])
         offsets = self.file.seek(0, SEEK_END) + starts * self.dtype.itemsize
         self.runs.append(
             np.stack([keys[order[starts]], offsets, np.diff(starts, append=len(keys))])
         )
-        self.file.write(records.take(order).tobytes())
+        self.file.write(records.view(f"V{self.dtype.itemsize}").take(order).tobytes())
         vars(self).pop("_index", None)
 
     @cached_property
@@ -35,11 +39,13 @@ class Spool:
         return runs.take(np.argsort(runs[0], kind="stable"), axis=1)
 
     def read(self, *keys: int) -> np.ndarray:
-        """Each key's records, in the order in which they came."""
-        pieces = []
+        """Each key's records, in the order in which they came. Several threads may ask."""
+        with self.reading:
+            return np.frombuffer(b"".join(self._pieces(keys)), self.dtype)
+
+    def _pieces(self, keys: Iterable[int]) -> Iterator[bytes]:
         for key in keys:
             first, last = np.searchsorted(self._index[0], [key, key + 1])
             for offset, count in self._index[1:, first:last].T.tolist():
                 self.file.seek(offset)
-                pieces.append(self.file.read(count * self.dtype.itemsize))
-        return np.frombuffer(b"".join(pieces), self.dtype)
+                yield self.file.read(count * self.dtype.itemsize)

@@ -7,7 +7,7 @@ import numpy as np
 from ease.geometry.cells import Grouping, group_by_key
 from ease.geometry.data_edge import VOID_RADIUS, at_edge
 from ease.geometry.ground_level import GroundSamples, Kind
-from ease.geometry.plan_grid import plan_keys, rows_of_least
+from ease.geometry.plan_grid import plan_keys, rows_of_least, wrapped_cells
 from ease.io.spool import Spool
 
 SURVEYED_GROUND = -2  # stands for a class, for points that the file itself calls ground
@@ -78,7 +78,7 @@ def _with_class(keys: np.ndarray, classes: np.ndarray) -> np.ndarray:
 
 def _voxels(xyz: np.ndarray, classes: np.ndarray) -> Grouping:
     # A key is the 42 bits of x and y, the low 11 of the layer, and the class.
-    layers = np.floor(xyz[:, 2] / _VOXEL).clip(-(2.0**62), 2.0**62).astype(np.int64) & 0x7FF
+    layers = wrapped_cells(xyz[:, 2], _VOXEL, 11)
     return group_by_key(_with_class(plan_keys(xyz, _VOXEL) << 11 | layers, classes))
 
 

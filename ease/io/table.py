@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from ease.core.cores import all_cores
 from ease.geometry.cells import Grouping
 from ease.geometry.frame import Frame
 from ease.geometry.plan_grid import rows_of_least
@@ -158,17 +159,30 @@ class TableBuilder:
         is_ground: np.ndarray | None = None,
     ) -> np.ndarray:
         """Per-point values, with `xyz` in the file's own coordinates. Returns the objects' ids."""
-        from ease.geometry.hulls import convex_hulls  # shapely is slow to import
-
         metres = self.frame.to_metres(xyz)
         finite = np.isfinite(metres[:, 0])
-        if self.inventory is not None:
-            is_ground = np.zeros(len(xyz), bool) if is_ground is None else is_ground
-            kept = slice(None) if finite.all() else finite
-            self.inventory.add_points(
-                metres[kept], instance[kept] >= 0, classes[kept], is_ground[kept]
-            )
         rows = np.flatnonzero((instance >= 0) & finite)
+        if self.inventory is None:
+            return self._add_objects(metres, rows, instance, classes, scores)
+        is_ground = np.zeros(len(xyz), bool) if is_ground is None else is_ground
+        kept = slice(None) if finite.all() else finite
+        points = metres[kept], instance[kept] >= 0, classes[kept], is_ground[kept]
+        with all_cores() as threads:
+            surroundings = threads.submit(self.inventory.add_points, *points)
+            ids = self._add_objects(metres, rows, instance, classes, scores)
+            surroundings.result()
+        return ids
+
+    def _add_objects(
+        self,
+        metres: np.ndarray,
+        rows: np.ndarray,
+        instance: np.ndarray,
+        classes: np.ndarray,
+        scores: np.ndarray,
+    ) -> np.ndarray:
+        from ease.geometry.hulls import convex_hulls  # shapely is slow to import
+
         keys = _part_keys(instance[rows], classes[rows])
         order = np.argsort(keys, kind="stable")
         rows = rows[order]
