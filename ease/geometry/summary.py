@@ -110,7 +110,10 @@ class CloudSummariser:
             xyz = xyz[np.isfinite(xyz).all(axis=1)]
         self.count += len(xyz)
         wanted = int(np.ceil(len(xyz) * self.share))
-        self.points.append(xyz[np.sort(self.random.choice(len(xyz), wanted, replace=False))])
+        rows = np.arange(len(xyz))
+        if self.share < 1:
+            rows = np.sort(self.random.choice(len(xyz), wanted, replace=False))
+        self.points.append(xyz[rows])
         self.extremes = _outermost(np.vstack([self.extremes, _outermost(xyz)]))
 
     def finish(self) -> CloudSummary:

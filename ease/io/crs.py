@@ -1,6 +1,7 @@
 """Coordinate systems from WKT and GeoTIFF keys, and what they say about units."""
 
 import math
+from functools import lru_cache
 
 import numpy as np
 from pyproj import CRS, Transformer
@@ -43,7 +44,8 @@ def _unit(code: int | None) -> tuple[str, float] | None:
     return next(((u.name, u.conv_factor) for u in units if u.code == str(code)), None)
 
 
-def las_crs(wkt_records: list[bytes], key_directory: bytes) -> CRS | None:
+@lru_cache(16)  # a survey's files all have the same
+def las_crs(wkt_records: tuple[bytes, ...], key_directory: bytes) -> CRS | None:
     """WKT if it can be parsed, with the GeoTIFF keys supplying whatever it lacks."""
     entries = np.frombuffer(key_directory, "<u2", len(key_directory) // 8 * 4).reshape(-1, 4)[1:]
     keys = {key: value for key, place, _, value in entries.tolist() if place == 0}

@@ -142,7 +142,7 @@ class LasFile(CloudFile):
     @cached_property
     def stated_crs(self) -> "CRS | None":
         wkt, keys = (self._contents(("LASF_Projection", number)) for number in (2112, 34735))
-        return las_crs(wkt, keys[0] if keys else b"")
+        return las_crs(tuple(wkt), keys[0] if keys else b"")
 
     def read_records(self, geometry_only: bool) -> Iterator[np.ndarray]:
         step = min(CHUNK_POINTS, (128 << 20) // self.dtype.itemsize)

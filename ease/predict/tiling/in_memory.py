@@ -10,7 +10,7 @@ import numpy as np
 from ease.core.errors import EaseError
 from ease.core.progress import SILENT, Progress
 from ease.core.types import PointCloud, Segmentation
-from ease.geometry.runs import run_starts
+from ease.geometry.cells import group_by_key
 from ease.geometry.summary import CloudSummary
 from ease.predict.tiling import grid
 from ease.predict.tiling.tiles import Tile
@@ -41,8 +41,8 @@ def segment_directly(cloud: PointCloud, model: WindowModel) -> Segmentation | No
     if len(cloud) > DIRECT_POINTS:
         return None
     keys = grid.voxel_keys(cloud.xyz, model.voxel_size)
-    ordered = np.sort(keys[keys != grid.OUTSIDE])
-    cells = grid.Cells.of(ordered[run_starts(ordered)])
+    placed = keys[keys != grid.OUTSIDE]
+    cells = grid.Cells.of(placed[group_by_key(placed).first_row])
     tiles = model.plan(cells)
     if not all(tile.in_core(cells).all() for tile in tiles):
         return None

@@ -6,6 +6,7 @@ import numpy as np
 
 from ease.core.types import Instances
 from ease.geometry.runs import run_rows
+from ease.geometry.sorting import stable_order
 from ease.model.outputs import NetworkOutput
 from ease.model.sample import Sample
 
@@ -16,7 +17,7 @@ class Candidates:
     unit_of_point: np.ndarray
 
     def on_points(self, min_points: int) -> Instances:
-        by_unit = np.argsort(self.unit_of_point, kind="stable")
+        by_unit = stable_order(self.unit_of_point)
         sizes = np.bincount(self.unit_of_point)
         starts = sizes.cumsum() - sizes
         members, kept = [], []
