@@ -90,7 +90,9 @@ class Sources:
                 files = chain([source], map(open_cloud, paths[1:]))
                 chunks = (chunk for file in files for chunk in file.chunks(geometry_only=True))
                 first = list(islice(chunks, source.count > 0))
-                survey = Survey(paths, recorded_frame(source, *first), self._join_classes(source), offset)
+                survey = Survey(
+                    paths, recorded_frame(source, *first), self._join_classes(source), offset
+                )
                 if tables and column_units(survey.frame) != column_units(tables[0].frame):
                     raise EaseError(
                         f"{self.first.path} and {source.path} differ in their units; "

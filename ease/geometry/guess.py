@@ -22,6 +22,7 @@ _LEAST_DENSITY = 0.05
 
 _SWEEP_MEDIAN = 0.25  # of the longest range; an even strip gives 0.5
 _OVERSIZED = 2  # times the usual size; feet give 3.3
+_LEAST_WALLS = 0.015  # of the patches; foliage has a fifth of that
 _LIKELY, _CLEARLY = 0.8, 0.9  # probabilities of a kind
 _FEWEST_TO_REFUSE = 100  # fewer points simply hold no objects
 
@@ -82,7 +83,8 @@ def _is_oversized_room(summary: CloudSummary) -> bool:
         return False
     stance = judge(shape, AXES["z"])
     oversized = stance.kinds[ROOM] > _LIKELY and shape.radius > _OVERSIZED * stance.usual_radius
-    return bool(oversized and _walled_share(shape.patches) > 0.03 and not _has_storeys(summary))
+    has_walls = _walled_share(shape.patches) > _LEAST_WALLS
+    return bool(oversized and has_walls and not _has_storeys(summary))
 
 
 def _has_storeys(summary: CloudSummary) -> bool:

@@ -21,9 +21,9 @@ from ease.geometry.stance import KIND, LANDSCAPE, LOG_RADIUS, NEITHER, ROOM, SCO
 from ease.geometry.summary import summarise_cloud
 from ease.weights import stance_clouds
 
-CLOUDS = {ROOM: 3000, LANDSCAPE: 1000, NEITHER: 400}
+CLOUDS = {ROOM: 5000, LANDSCAPE: 1600, NEITHER: 600}
 CANDIDATES, KEPT_PATCHES, PATCHES_IN_A_STEP = 8, 256, 80
-WIDTH, BATCH, EPOCHS, LEARNING_RATE = 40, 24, 40, 8e-3
+WIDTH, BATCH, EPOCHS, LEARNING_RATE = 64, 24, 40, 8e-3
 _WRONG = np.cos(np.radians(9))  # a direction nearer to up is neither right nor wrong
 
 

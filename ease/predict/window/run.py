@@ -116,6 +116,8 @@ def _predict_by_vote(model: Model, cloud: PointCloud, views: int) -> WindowPredi
 
     def predict(view: int) -> WindowPrediction:
         turned = voters.transformed(view_matrix(view, views)) if view else voters
+        if model.settings.inference.colourless_views and view // 2 % 2:  # of both handednesses
+            turned = replace(turned, rgb=None)
         return _prediction(model, *run_network(model, turned))
 
     with side_by_side(predict, range(views), views if model.device.type == "cpu" else 1) as results:

@@ -88,7 +88,7 @@ def add_windows(room: Room, count: int, curtained: float, inner_walls: list[Wall
     width = d.pick(d(0.6, 1.3), d(0.9, 2), d(1.5, min(3.8, max(room.width, room.depth) - 0.5)))
     z = (d.pick(d(0.7, 1.1), d(0.7, 1.1), d(0.15, 1.3)), min(d(1.95, 2.6), room.height - 0.12))
     item, dressed, heated = openings.window(d, width, z), d.chance(curtained), d.chance(0.3)
-    drop = (d.pick(0.04, 0.04, max(0.04, z[0] - 0.15)), min(z[1] + d(0.05, 0.4), room.height))
+    drop = (d.pick(0.04, max(0.04, z[0] - d(0.05, 0.3))), min(z[1] + d(0.05, 0.4), room.height))
     bounds = Extent(span(width + 0.2 + 0.3 * dressed), (0, 0.25), (z[0] - 0.03, z[1]))
     for _ in range(count):
         place = _outer_spot(room, bounds, inner_walls, corner=0)

@@ -113,8 +113,8 @@ def window(d: Dice, width: float, z: Span) -> Item:
     item.box(x, (recess - 0.03, recess - 0.02), z, glass)
     if d.chance(0.55):
         low = z[0] + (z[1] - z[0]) * d.pick(0, 0, d(0, 0.75))
-        if d.chance(0.3):  # it hangs before the wall, and hides the frame
-            item.join(blind(d, width + d(0.1, 0.3), (low - 0.08, z[1] + 0.1)), y=d(0.05, 0.12))
+        if d.chance(0.25):  # before the wall it is an object of its own, as a curtain is
+            item.put(blind(d, width + d(0.1, 0.3), (low - 0.08, z[1] + 0.1)), y=d(0.05, 0.12))
         else:
             item.join(blind(d, width, (low, z[1])), y=d(recess + 0.04, 0.03))
     if recess < -0.15 and d.chance(0.3):
@@ -147,7 +147,7 @@ def curtain(d: Dice, name: str, width: float, z: Span) -> Item:
     return Item(name).sheet(x * gathered, y, z[0] + up * (z[1] - z[0]), paint)
 
 
-def curtains(d: Dice, width: float, z: Span, drawn: float = 0.45) -> Item:
+def curtains(d: Dice, width: float, z: Span, drawn: float = 0.55) -> Item:
     """One curtain, with the chance `drawn`, or else a parted pair."""
     if d.chance(drawn):
         drape = blind(d, width, z, 1) if d.chance(0.25) else curtain(d, "curtain", width, z)

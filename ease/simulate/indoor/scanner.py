@@ -51,7 +51,7 @@ def choose_sensor(d: Dice) -> Sensor:
     )
     frame = replace(camera, motion="single frame", reach=d(4, 7), smoothing=0.2, swelling=0)
     laser = Sensor("tripod", 12, 0.03, smoothing=0, swelling=0, ripple=0.002, drift=0, loss=0.7)
-    return d.weighted({camera: 75, phone: 10, frame: 8, laser: 7})
+    return d.weighted({camera: 65, phone: 20, frame: 8, laser: 7})
 
 
 @dataclass(frozen=True)
