@@ -1,18 +1,29 @@
-"""Embed a trained model in the package: `python -m ease.weights.ship indoor MODEL`."""
+"""Embed a trained model in the package: `python -m ease.weights.ship indoor MODEL...`."""
 
 import sys
+from collections.abc import Sequence
 from dataclasses import replace
 
 import msgspec
+import torch
 
-from ease.model.file import embedded_path, load_model, save_model
+from ease.model.file import Model, embedded_path, load_model, save_model
 from ease.recipes import load_recipe
 
 
-def ship(name: str, trained: str) -> None:
+def averaged(trained: Sequence[str]) -> Model:
+    """The last model, with the mean weights of all. They must have been trained from one start."""
+    models = [load_model(path, "cpu") for path in trained]
+    states = [model.weights() for model in models]
+    for name, weights in states[-1].items():
+        if weights.is_floating_point():
+            weights.copy_(torch.stack([state[name] for state in states]).mean(0))
+    return models[-1]
+
+
+def ship(name: str, *trained: str) -> None:
     """Store the matrices as float16, with the inference settings that the recipe now has."""
-    model = load_model(trained, "cpu")
-    recipe = load_recipe(name)
+    model, recipe = averaged(trained), load_recipe(name)
     settings = msgspec.structs.replace(
         model.settings, network=recipe.network, inference=recipe.inference
     )

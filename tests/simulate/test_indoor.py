@@ -11,6 +11,7 @@ from ease.core.types import BACKGROUND, UNSCORED, PointCloud, Scene
 from ease.simulate.indoor import (
     BACKGROUND_KINDS,
     CLASSES,
+    casework,
     catalogue,
     damage,
     fittings,
@@ -147,7 +148,15 @@ def test_furniture_stays_on_the_inner_side_of_a_slanted_wall(reshape, seed):
     assert ((corners - shell.mean(0)) @ normal).min() > -0.04
 
 
-def test_shelves_and_screens_are_no_part_of_their_desk():
+def test_a_hutch_stands_on_its_desk_as_a_part_of_it():
+    hutch = casework.hutch(Dice(0, {}), 1.2)
+    mesh = hutch.mesh()
+    assert hutch.labels[0] == LABEL_OF["desk"] and hutch.labels.count(LABEL_OF["desk"]) == 1
+    assert mesh.corners[mesh.owner == 0, :, 2].min() == 0
+
+
+def test_shelves_and_screens_are_no_part_of_their_desk(monkeypatch):
+    monkeypatch.setattr(casework, "hutch", lambda *_: Item().box(*[span(0.01)] * 3, GREY))
     names = set()
     for seed in range(20):
         group = groups.workplace(Dice(seed, {}), Item("chair").box(*[span(0.4)] * 3, GREY), 1)

@@ -9,6 +9,7 @@ from scipy.spatial.transform import Rotation
 
 import ease as library
 from ease.core.types import PointCloud
+from ease.predict.window import run
 from ease.simulate import indoor
 from tests.weights.agreement import agreement
 
@@ -70,3 +71,12 @@ def test_a_plain_shape_is_no_furniture(segmenter):
     corners = 1.5 * np.vstack([np.eye(3), -np.eye(3)])
     faces = [(x, y, z) for x in (0, 3) for y in (1, 4) for z in (2, 5)]
     assert not len(segmenter.predict(PointCloud(corners, faces=faces)).scores)
+
+
+@pytest.mark.parametrize(("colourless", "expected"), [("true", 2), ("false", 0)])
+def test_half_the_views_may_see_no_colour(example, monkeypatch, colourless, expected):
+    settings = ["inference.views=4", f"inference.colourless_views={colourless}"]
+    seen, run_network = [], run.run_network
+    monkeypatch.setattr(run, "run_network", lambda m, c: seen.append(c) or run_network(m, c))
+    library.Segmenter.load("indoor", "cpu", settings).predict(example[0])
+    assert (len(seen), sum(cloud.rgb is None for cloud in seen)) == (4, expected)

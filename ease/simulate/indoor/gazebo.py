@@ -3,7 +3,9 @@
 from functools import cache
 from pathlib import Path
 
+import collada
 import numpy as np
+from scipy.spatial.transform import Rotation
 
 from ease.core.errors import EaseError
 from ease.simulate.indoor.catalogue import Catalogue, FurnitureModel, load_catalogue, simplify
@@ -38,7 +40,7 @@ _MODELS = {
 
 def model_files(folder: Path) -> tuple[Path, ...]:
     """One file for each known model anywhere under `folder`. The worlds share some."""
-    found = {_name(path): path for path in sorted(folder.rglob("aws_*_visual.DAE"))}
+    found = {_name(path): path for path in sorted(folder.absolute().rglob("aws_*_visual.DAE"))}
     if not (files := tuple(found[name] for name in _MODELS if name in found)):
         raise EaseError(f"{folder} holds no furniture of the AWS RoboMaker worlds.")
     return files
@@ -55,9 +57,6 @@ def catalogue_with(files: tuple[Path, ...]) -> Catalogue:
 
 
 def read_model(path: Path, quarters: int) -> FurnitureModel:
-    import collada
-    from scipy.spatial.transform import Rotation
-
     try:
         file = collada.Collada(str(path))
     except collada.DaeError as error:
