@@ -1,5 +1,6 @@
 """Connected parts of a point set: DBSCAN with one point as a core, without listing all pairs."""
 
+import math
 from itertools import product
 
 import numpy as np
@@ -13,7 +14,7 @@ _CELLS_PER_DISTANCE = 1.75  # just over sqrt(3), so that a cell's diagonal is wi
 _REACH = 2  # cells: connected points are no further apart
 _KEY_STEPS = (1 << AXIS_BITS + 1) ** np.array([2, 1, 0])  # the spare bit keeps the axes apart
 # The columns that come after a cell's own, and that one. The nearest spare the rest most tests.
-_COLUMNS = sorted(product(range(-_REACH, _REACH + 1), repeat=2), key=lambda xy: np.hypot(*xy))
+_COLUMNS = sorted(product(range(-_REACH, _REACH + 1), repeat=2), key=lambda xy: math.hypot(*xy))
 _COLUMN_STEPS = np.array([xy for xy in _COLUMNS if xy >= (0, 0)]) @ _KEY_STEPS[:2]
 
 

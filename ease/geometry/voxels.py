@@ -133,7 +133,7 @@ def _group_sum(values: np.ndarray, group: np.ndarray, count: int, mean: bool) ->
         sizes[own] += 1
         for column in range(values.shape[1]):
             sums[own, column] += values[row, column]
-    for own in range(count if mean else 0):
-        for column in range(values.shape[1] if sizes[own] > 1 else 0):
-            sums[own, column] /= sizes[own]
+    for row in range(count if mean else 0):
+        for column in range(values.shape[1] if sizes[row] > 1 else 0):
+            sums[row, column] /= sizes[row]
     return sums

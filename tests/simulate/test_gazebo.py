@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 pytest.importorskip("embreex")
-trimesh = pytest.importorskip("trimesh")
+
+import trimesh
 
 from ease.datasets.store import Dataset
 from ease.simulate import indoor

@@ -156,13 +156,13 @@ def test_a_hutch_stands_on_its_desk_as_a_part_of_it():
 
 
 def test_shelves_and_screens_are_no_part_of_their_desk(monkeypatch):
-    monkeypatch.setattr(casework, "hutch", lambda *_: Item().box(*[span(0.01)] * 3, GREY))
-    names = set()
-    for seed in range(20):
-        group = groups.workplace(Dice(seed, {}), Item("chair").box(*[span(0.4)] * 3, GREY), 1)
+    names, hutches, hutch = set(), [], casework.hutch
+    monkeypatch.setattr(casework, "hutch", lambda d, width: hutches.append(d) or hutch(d, width))
+    for d in (Dice(seed, {}) for seed in range(30)):
+        group = groups.workplace(d, Item("chair").box(*[span(0.4)] * 3, GREY), 1)
         mesh = group.mesh()
         assert group.labels[0] == LABEL_OF["desk"]
-        assert mesh.corners[mesh.owner == 0, :, 2].max() < 0.85
+        assert (mesh.corners[mesh.owner == 0, :, 2].max() < 0.85) == (d not in hutches)
         assert mesh.corners[..., 2].max() > 1.2
         names.update(group.labels)
     assert {LABEL_OF["screen"], LABEL_OF["bookshelf"]} <= names

@@ -38,7 +38,7 @@ def _locate(axes: np.ndarray, per_metre: float) -> tuple[np.ndarray, np.ndarray]
             if not 0 <= place < 2 * REACH[axis]:
                 key = OUTSIDE
                 break
-            voxel = np.int64(place)
+            voxel = int(place)
             within[row, axis] = place - voxel
             key |= (voxel & CELL_VOXELS - 1) << _VOXEL_BITS * axis
             key |= voxel >> _VOXEL_BITS << _CELL_SHIFTS[axis] + 3 * _VOXEL_BITS
