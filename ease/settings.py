@@ -182,7 +182,7 @@ class Inference(Section, frozen=True):
     min_voxels: Limit = 8
     tile_voxels: Annotated[int, Meta(ge=1000)] = 100_000
     views: Depth = 1  # turned and mirrored copies of a small cloud, which vote
-    colourless_views: bool = False  # half of them then see no colour, which can mislead
+    colourless_views: bool = False  # up to half of them ignore colour, since it can mislead
     view_voxels: Count = 150_000  # over all views; a larger cloud gets fewer
     storey_height: Amount = 0.0  # metres: floors at least this far apart are segmented apart
     mixed_precision: bool = False  # bfloat16, where the hardware has it

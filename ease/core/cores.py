@@ -13,8 +13,8 @@ def core_count() -> int:
 
 
 @contextmanager
-def all_cores() -> Iterator[Executor]:
-    """Threads for work that is mostly in NumPy, SciPy or shapely. An error drops what waits."""
+def worker_threads() -> Iterator[Executor]:
+    """For tasks in NumPy, SciPy or shapely. Keep them short: Ctrl-C waits for those that run."""
     threads = ThreadPoolExecutor(min(core_count(), _MOST_THREADS))
     try:
         yield threads

@@ -89,5 +89,5 @@ def _simulate(kind: str, seed: int, shapes: Shapes | None, note: Note) -> Scene:
     simulator = _simulator(kind)
     if shapes is None:
         return simulator.simulate(seed)
-    read = simulator.catalogue_with(shapes.paths) if kind == "indoor" else read_trees(*shapes)
-    return simulator.simulate(seed, read)
+    models = simulator.catalogue_with(shapes.paths) if kind == "indoor" else read_trees(*shapes)
+    return simulator.simulate(seed, models)

@@ -23,7 +23,7 @@ def read_trees(paths: tuple[Path, ...], fields: LabelFields) -> list[np.ndarray]
         objects = group_by_key(scene.instance)
         for rows in np.split(objects.order, objects.starts[1:]):
             if len(rows) >= _LEAST_POINTS and scene.instance[rows[0]] >= 0:
-                xyz = scene.cloud.xyz[np.sort(rows)]
+                xyz = scene.cloud.xyz[rows]
                 trees.append(xyz - np.append(xyz[:, :2].mean(axis=0), xyz[:, 2].min()))
     if not trees:
         raise EaseError(f"No object in {fields.instance} has {_LEAST_POINTS} points or more.")

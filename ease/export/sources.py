@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import chain, islice
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -88,11 +88,9 @@ class Sources:
             for paths in self.groups:
                 source = self.open(paths[0])
                 files = chain([source], map(open_cloud, paths[1:]))
-                chunks = (chunk for file in files for chunk in file.chunks(geometry_only=True))
-                first = list(islice(chunks, source.count > 0))
-                survey = Survey(
-                    paths, recorded_frame(source, *first), self._join_classes(source), offset
-                )
+                stream = (chunk for file in files for chunk in file.chunks(geometry_only=True))
+                frame, chunks = _with_frame(source, stream)
+                survey = Survey(paths, frame, self._join_classes(source), offset)
                 if tables and column_units(survey.frame) != column_units(tables[0].frame):
                     raise EaseError(
                         f"{self.first.path} and {source.path} differ in their units; "
@@ -100,7 +98,7 @@ class Sources:
                     )
                 boxes = {path: self.boxes[path] for path in paths if path in self.boxes}
                 builder = TableBuilder(survey.frame, inventory, boxes)
-                for chunk in chain(first, chunks) if has_objects else ():
+                for chunk in chunks if has_objects else ():
                     instance, scores = instance_ids(chunk), chunk.field("score")
                     builder.add_chunk(chunk, instance, survey.classes(chunk), scores)
                     offset = max(offset, survey.id_offset + int(instance.max(initial=-1)) + 1)
@@ -123,6 +121,14 @@ class Sources:
             return np.array([*range(len(names)), BACKGROUND], np.int32)
         names += [name for name in dict.fromkeys(source.class_names) if name not in names]
         return np.array([*map(names.index, source.class_names), BACKGROUND], np.int32)
+
+
+def _with_frame(source: CloudFile, chunks: Iterator[Chunk]) -> tuple[Frame, Iterator[Chunk]]:
+    """Its frame needs its first chunk, which is then put back so as not to be decoded twice."""
+    if not source.count:
+        return recorded_frame(source), chunks
+    first = next(chunks)
+    return recorded_frame(source, first), chain(iter([first]), chunks)
 
 
 def list_clouds(inputs: Sequence[Path]) -> list[Path]:

@@ -43,6 +43,7 @@ class Grouping:
 
 
 def group_by_key(keys: np.ndarray) -> Grouping:
+    """The keys are signed integers."""
     order = stable_order(keys)
     return Grouping(order, run_starts(keys.take(order)))
 

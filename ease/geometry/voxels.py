@@ -69,7 +69,7 @@ def aligned_corner(low: np.ndarray, high: np.ndarray) -> np.ndarray:
 
 
 def bounds(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The lowest and highest corner. Column by column is ten times faster than `axis=0`."""
+    """The lowest and highest corner. A transposed copy is far faster than `axis=0`."""
     axes = np.ascontiguousarray(points.T)
     return axes.min(axis=1), axes.max(axis=1)
 
@@ -85,6 +85,8 @@ def group_mean(values: np.ndarray, group: np.ndarray, count: int) -> np.ndarray:
 
 
 def _per_group(values: np.ndarray, group: np.ndarray, count: int, mean: bool) -> np.ndarray:
+    if len(group) and not 0 <= group.min() <= group.max() < count:
+        raise IndexError("a group is out of range")
     columns = np.ascontiguousarray(values if values.ndim > 1 else values[:, None], np.float32)
     sums = _group_sum(columns, np.ascontiguousarray(group, np.int32), count, mean)
     return sums.reshape(count, *values.shape[1:])

@@ -1,12 +1,12 @@
 """What a map or a tree list says of each object: its top, ground, footprint and roof."""
 
-from collections.abc import Sequence
-from concurrent.futures import Executor
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import numpy as np
 import shapely
 
-from ease.core.cores import all_cores
+from ease.core.cores import worker_threads
 from ease.geometry.cells import group_by_key
 from ease.geometry.footprints import (
     building_outline,
@@ -64,12 +64,9 @@ class InventoryBuilder:
         """An INVENTORY record for each of the table builder's summaries of whole objects."""
         inventory = np.zeros(len(objects), INVENTORY)
         top = objects["top"]
-        with all_cores() as threads:
-            feet = np.c_[top[:, :2], objects["bottom"]]
-            levels = threads.submit(self.surroundings.ground_under, feet, names)
-            cut = threads.submit(self._are_cut, objects, names)
-            footprints, roofs = self._footprints(objects, widths, names, threads)
-            ground, inventory["cut"] = levels.result(), cut.result()
+        with self._outlining(objects, widths, names) as (footprints, roofs):
+            ground = self.surroundings.ground_under(np.c_[top[:, :2], objects["bottom"]], names)
+            inventory["cut"] = self._are_cut(objects, names)
         ground = np.minimum(np.where(np.isnan(ground), objects["bottom"], ground), top[:, 2])
         axis = vertical_axis(self.frame)
         inventory["top"] = self.frame.to_file(top)
@@ -88,10 +85,14 @@ class InventoryBuilder:
         at_edge = self.surroundings.at_edge(xy, spacing[owner] + _LEAST_EDGE_TOLERANCE, names)
         return np.isin(np.arange(len(spacing)), owner[at_edge])
 
-    def _footprints(
-        self, objects: np.ndarray, widths: np.ndarray, names: Sequence[str], threads: Executor
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Geometries, and the z of the roofs' percentiles. A crown keeps its hull."""
+    @contextmanager
+    def _outlining(
+        self, objects: np.ndarray, widths: np.ndarray, names: Sequence[str]
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Footprints, and the z of the roofs' percentiles. A crown keeps its hull.
+
+        Other threads fill them in, and they are whole once the block ends.
+        """
         is_building, is_tree = (
             np.isin(
                 objects["class"], [i for i, name in enumerate(names) if name.casefold() in kind]
@@ -111,9 +112,12 @@ class InventoryBuilder:
                 gap = max(gaps[row], 4 * _cell_sizes(cover, np.zeros(1, int))[0])
                 footprints[row] = carved_hull(footprints[row], cover[:, :2], gap)
 
-        list(threads.map(outline, np.flatnonzero(is_building | (~is_tree & (widths > 2 * gaps)))))
+        may_have_bays = is_building | (~is_tree & (widths > 2 * gaps))
+        with worker_threads() as threads:
+            outlined = threads.map(outline, np.flatnonzero(may_have_bays))
+            yield footprints, roofs
+            list(outlined)
         footprints[is_building] = without_overlaps(footprints[is_building])
-        return footprints, roofs
 
     def _cover(self, instance: int) -> np.ndarray:
         xyz = self.covers.read(int(instance))["xyz"]

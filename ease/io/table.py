@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from ease.core.cores import all_cores
+from ease.core.cores import worker_threads
 from ease.geometry.cells import Grouping
 from ease.geometry.frame import Frame
 from ease.geometry.plan_grid import rows_of_least
@@ -167,7 +167,7 @@ class TableBuilder:
         is_ground = np.zeros(len(xyz), bool) if is_ground is None else is_ground
         kept = slice(None) if finite.all() else finite
         points = metres[kept], instance[kept] >= 0, classes[kept], is_ground[kept]
-        with all_cores() as threads:
+        with worker_threads() as threads:
             surroundings = threads.submit(self.inventory.add_points, *points)
             ids = self._add_objects(metres, rows, instance, classes, scores)
             surroundings.result()

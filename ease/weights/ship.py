@@ -7,6 +7,7 @@ from dataclasses import replace
 import msgspec
 import torch
 
+from ease.core.errors import EaseError
 from ease.model.file import Model, embedded_path, load_model, save_model
 from ease.recipes import load_recipe
 
@@ -14,11 +15,14 @@ from ease.recipes import load_recipe
 def averaged(trained: Sequence[str]) -> Model:
     """The last model, with the mean weights of all. They must have been trained from one start."""
     models = [load_model(path, "cpu") for path in trained]
+    if len({model.all_names for model in models}) != 1:
+        raise EaseError("Name one model, or several with the same classes.")
     states = [model.weights() for model in models]
     for name, weights in states[-1].items():
         if weights.is_floating_point():
             weights.copy_(torch.stack([state[name] for state in states]).mean(0))
-    return models[-1]
+    trained_on = dict.fromkeys(each for model in models for each in model.trained_on)
+    return replace(models[-1], trained_on=tuple(trained_on))
 
 
 def ship(name: str, *trained: str) -> None:

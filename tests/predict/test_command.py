@@ -4,6 +4,7 @@ import os
 import socket
 import subprocess
 import sys
+import threading
 from dataclasses import replace
 from pathlib import Path
 
@@ -274,3 +275,25 @@ def test_a_table_replaces_only_our_own(ease, models, windows, truth, out):
     Path("village.csv").unlink()
     ease(*words)
     ease(*words)
+
+
+def test_labelling_ahead_changes_nothing_and_ends_with_a_failed_write(
+    ease, models, windows, truth, monkeypatch
+):
+    words = "predict", "village.ply", "--model", models["tiled"], "--table", "-o"
+    ease(*words, "whole.laz")
+    for module in ("ply", "source"):
+        monkeypatch.setattr(f"ease.io.{module}.CHUNK_POINTS", 5000)
+    monkeypatch.setattr(source, "CACHE_BYTES", 0)
+    ease(*words, "ahead.laz")
+    assert np.array_equal(instances("ahead.laz"), instances("whole.laz"))
+
+    kept = []  # as a batch keeps its errors, and with them their frames
+
+    def fail(*_, **__):
+        kept.append(OSError(errno.ENOSPC, "No space left on device"))
+        raise kept[-1]
+
+    monkeypatch.setattr(Writer, "write", fail)
+    ease(*words, "failed.laz", ok=False)
+    assert kept and not [each for each in threading.enumerate() if each.name.startswith("ahead")]

@@ -40,7 +40,7 @@ def group_voxels(
         descriptors.cpu().numpy(),
         edge.float().cpu().numpy(),
     )
-    weights.view(np.int32)[:] &= _UPPER_HALF  # which halves the time to sort them
+    weights.view(np.int32)[:] &= _UPPER_HALF  # at bfloat16's precision, they sort in one pass
     least = _LEAST_VOXELS if threshold else 0
     group = merge_segments(int(kept.sum()), pairs, weights, threshold, least)  # [nodes]
     background = int(group.max(initial=-1)) + 1

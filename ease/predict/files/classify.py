@@ -50,6 +50,7 @@ class Surface:
         return KDTree(self.sample[:, :2])
 
     def is_under(self, xyz: np.ndarray) -> np.ndarray:
+        """Whether the cloud near each point lies mostly under it."""
         if not len(xyz) or len(self.sample) < _NEARBY:
             return np.zeros(len(xyz), bool)
         nearby = self._from_above.query(xyz[:, :2], _NEARBY)[1]

@@ -1,8 +1,8 @@
 """Writing a survey's result into a copy of each file, and each file's table."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack
+from collections.abc import Callable, Generator, Iterator, Mapping
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +22,7 @@ from ease.predict.files.plan import SurveyPlan, is_wanted
 from ease.predict.window.ground import settle_points
 
 Label = Callable[[int, np.ndarray], Segmentation]  # from a first row in the survey, and positions
+LabelledChunks = Generator[tuple[Chunk, np.ndarray, Segmentation], None, None]
 
 
 class SurveyWriter:
@@ -52,9 +53,9 @@ class SurveyWriter:
             copy_writer(
                 source, out, SEGMENT_FIELDS, classify=classify, stamp=stamp, progress=self.progress
             ) as writer,
+            closing(self._labelled_ahead(source, start)) as labelled,
         ):
-            labelled = self._labelled(source, start)
-            for chunk, xyz, found in one_ahead(labelled) if source.is_chunked else labelled:
+            for chunk, xyz, found in labelled:
                 codes = asprs_codes(found, chunk, xyz, self.surface) if classify else None
                 values = self._wanted_values(found)
                 writer.write(
@@ -86,9 +87,12 @@ class SurveyWriter:
                 table = self.table.finish(self.class_names)
             yield from ((out, table.only(ids)) for out, ids in self.ids.items())
 
-    def _labelled(
-        self, source: CloudFile, start: int
-    ) -> Iterator[tuple[Chunk, np.ndarray, Segmentation]]:
+    def _labelled_ahead(self, source: CloudFile, start: int) -> LabelledChunks:
+        """The next chunk is labelled while the last is compressed."""
+        with closing(self._labelled(source, start)) as labelled:
+            yield from one_ahead(labelled) if source.is_chunked else labelled
+
+    def _labelled(self, source: CloudFile, start: int) -> LabelledChunks:
         """The table sees every class, since its heights need the ground."""
         for chunk in source.chunks():
             xyz = positions_in_frame(chunk, self.plan.frame)

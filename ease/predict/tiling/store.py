@@ -63,7 +63,8 @@ class VoxelStore:
     def find(self, xyz: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The voxel of each of the cloud's points, or OUTSIDE, and its place in that voxel."""
         keys, within = grid.locate(xyz, self.voxel_size)
-        return self.cells.find(np.asarray(self.keys()), keys) if len(self) else keys, within
+        voxels = np.asarray(self.keys()) if len(self) else keys[:0]  # an empty file has no map
+        return self.cells.find(voxels, keys), within
 
     def new_column(self, name: str, blank: np.ndarray) -> VoxelColumn:
         return VoxelColumn(self.folder / f"column-{name}", len(self), blank)
@@ -145,20 +146,20 @@ def _piece_voxels(
     for name in fields:
         width, scale, zero = _PACKING[name]
         others.append(getattr(piece, name).reshape(-1, width) * np.float32(scale) + zero)
-    order, ends = inside.take(voxels.order), np.append(voxels.starts, len(inside))
-    values = _packed(order, ends, within, np.concatenate(others, axis=1, dtype=np.float32))
+    order, bounds = inside.take(voxels.order), np.append(voxels.starts, len(inside))
+    values = _packed(order, bounds, within, np.concatenate(others, axis=1, dtype=np.float32))
     return keys.take(order.take(voxels.starts)), values
 
 
 @njit(cache=True, nogil=True)
 def _packed(
-    order: np.ndarray, ends: np.ndarray, within: np.ndarray, others: np.ndarray
+    order: np.ndarray, bounds: np.ndarray, within: np.ndarray, others: np.ndarray
 ) -> np.ndarray:
-    """Each voxel's bytes. Its points are those of `order` between two `ends`."""
+    """Each voxel's bytes. Its points are those of `order` between two `bounds`."""
     width = others.shape[1]
-    values = np.empty((len(ends) - 1, _LOWEST + width + 2), np.uint8)
+    values = np.empty((len(bounds) - 1, _LOWEST + width + 2), np.uint8)
     for voxel in range(len(values)):
-        start, end = ends[voxel], ends[voxel + 1]
+        start, end = bounds[voxel], bounds[voxel + 1]
         x = y = z = 0.0
         lowest, share = 1.0, 1 / (end - start)
         for entry in range(start, end):
@@ -171,7 +172,8 @@ def _packed(
             total = 0.0
             for entry in range(start, end):
                 total += others[np.uint64(order[entry]), column]
-            values[voxel, _LOWEST + 1 + column] = min(int(total * share + 0.5), _MOST_IN_A_BYTE)
+            mean = min(max(total * share, 0), _MOST_IN_A_BYTE)
+            values[voxel, _LOWEST + 1 + column] = int(mean + 0.5)
         values[voxel, -1] = min(end - start, _MOST_IN_A_BYTE)
     return values
 

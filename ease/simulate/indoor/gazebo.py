@@ -59,6 +59,8 @@ def catalogue_with(files: tuple[Path, ...]) -> Catalogue:
 def read_model(path: Path, quarters: int) -> FurnitureModel:
     try:
         file = collada.Collada(str(path))
+        if file.scene is None:
+            raise collada.DaeIncompleteError("no scene")
     except collada.DaeError as error:
         raise EaseError(f"{path} is not a whole COLLADA file; download it again.") from error
     shapes = [shape for each in file.scene.objects("geometry") for shape in each.primitives()]
