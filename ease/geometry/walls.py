@@ -8,6 +8,7 @@ import shapely
 
 _MOST_BENDS = 500  # along one ring; the search is quadratic in them
 _FEWEST_SAMPLES = 24
+_LEAST_WALL_COST = 0.6  # m³: squared distance from the outline, times length
 _SKEW_COST = 2.5  # of a wall in a direction of its own, where a square one costs 1
 _WING_COST = 0.5  # more, for a wall that is square to a second axis
 _ALIKE = np.radians(8)
@@ -138,7 +139,7 @@ def _corners(wall: _Wall, following: _Wall, reach: float) -> list[complex]:
 
 def square_walls(outline: shapely.Polygon, spacing: float) -> shapely.Geometry:
     """`spacing` is that of the points that gave the outline, in metres."""
-    wall_cost = 0.25 + 3 * spacing**3  # in m³: squared distance from the outline, times length
+    wall_cost = _LEAST_WALL_COST + 3 * spacing**3
     outer, *holes = (_Ring(ring, max(spacing, 0.3)) for ring in shapely.get_rings(outline))
     axes = outer.main_axes(wall_cost)
     shape = outer.squared(axes, wall_cost)
