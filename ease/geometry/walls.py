@@ -8,7 +8,7 @@ import shapely
 
 _MOST_BENDS = 500  # along one ring; the search is quadratic in them
 _FEWEST_SAMPLES = 24
-_LEAST_WALL_COST = 0.6  # m³: squared distance from the outline, times length
+_LEAST_WALL_COST = 1.0  # m³: squared distance from the outline, times length
 _SKEW_COST = 2.5  # of a wall in a direction of its own, where a square one costs 1
 _WING_COST = 0.5  # more, for a wall that is square to a second axis
 _ALIKE = np.radians(8)
