@@ -109,9 +109,9 @@ class CloudSummariser:
         if not np.isfinite(xyz).all():
             xyz = xyz[np.isfinite(xyz).all(axis=1)]
         self.count += len(xyz)
-        wanted = int(np.ceil(len(xyz) * self.share))
         rows = np.arange(len(xyz))
         if self.share < 1:
+            wanted = int(np.ceil(len(xyz) * self.share))
             rows = np.sort(self.random.choice(len(xyz), wanted, replace=False))
         self.points.append(xyz[rows])
         self.extremes = _outermost(np.vstack([self.extremes, _outermost(xyz)]))

@@ -9,8 +9,7 @@ from threading import Lock
 
 import numpy as np
 
-from ease.geometry.runs import run_starts
-from ease.geometry.sorting import stable_order
+from ease.geometry.cells import group_by_key
 
 _BYTES_IN_MEMORY = 32 << 20
 
@@ -24,13 +23,10 @@ class Spool:
         self.runs = [np.empty((3, 0), np.int64)]  # key, first byte, number of records
 
     def add(self, keys: np.ndarray, records: np.ndarray) -> None:
-        order = stable_order(keys)
-        starts = run_starts(keys[order])
-        offsets = self.file.seek(0, SEEK_END) + starts * self.dtype.itemsize
-        self.runs.append(
-            np.stack([keys[order[starts]], offsets, np.diff(starts, append=len(keys))])
-        )
-        self.file.write(records.view(f"V{self.dtype.itemsize}").take(order).tobytes())
+        groups = group_by_key(keys)
+        offsets = self.file.seek(0, SEEK_END) + groups.starts * self.dtype.itemsize
+        self.runs.append(np.stack([keys[groups.first_row], offsets, groups.sizes]))
+        self.file.write(records.view(f"V{self.dtype.itemsize}").take(groups.order).tobytes())
         vars(self).pop("_index", None)
 
     @cached_property
